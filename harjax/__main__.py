@@ -1,0 +1,3 @@
+from harjax.cli import main
+
+main()

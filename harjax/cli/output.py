@@ -1,0 +1,109 @@
+"""Results, on standard output. Plain `print`, so that no name of a user's is read as markup."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.cells import cell_len
+
+if TYPE_CHECKING:
+    from harjax.data.index import Index
+    from harjax.inference.model import Prediction
+    from harjax.recipe import Recipe
+    from harjax.workflows.bench import Benchmark
+    from harjax.workflows.evaluate import Evaluation
+
+_WIDEST_MATRIX = 25  # classes; past this, lines would wrap
+_CONFUSIONS_SHOWN = 15
+
+
+def print_json(result: Any, **first: Any) -> None:
+    print(json.dumps({**first, **dataclasses.asdict(result)}), flush=True)
+
+
+def print_dataset(directory: Path, index: Index) -> None:
+    frames = sum(video.frames for video in index.videos)
+    print(
+        f"Prepared {directory}: {len(index.videos):,} videos in {len(index.classes)} classes, "
+        f"{frames:,} frames at {index.fps:.4g} a second."
+    )
+    if index.skipped:
+        print(f"Skipped {len(index.skipped)} unreadable file(s):")
+    for video in index.skipped:
+        print(f"  {video.name}: {video.reason}")
+
+
+def print_evaluation(result: Evaluation) -> None:
+    low, high = result.interval
+    print(f"Recipe    {result.recipe}")
+    print(f"Protocol  {result.protocol}" + (f", fold {result.fold}" if result.fold else ""))
+    print(
+        f"Accuracy  {result.accuracy:.1%} ({result.correct}/{result.videos} videos; 95% interval {low:.1%} to {high:.1%})"
+    )
+    print(f"Top-5     {result.top5:.1%}")
+    for caveat in result.caveats:
+        print(f"Note      {caveat}")
+    rows = [*result.per_class.items(), ("(macro)", result.macro), ("(weighted)", result.weighted)]
+    _print_table(
+        ["Class", "Precision", "Recall", "F1", "Videos"],
+        [[name, f"{row.precision:.1%}", f"{row.recall:.1%}", f"{row.f1:.1%}", row.videos] for name, row in rows],
+    )
+    _print_confusion(result.classes, result.confusion)
+
+
+def _print_confusion(classes: Sequence[str], confusion: list[list[int]]) -> None:
+    if len(classes) <= _WIDEST_MATRIX:
+        _print_table(
+            ["Truth \\ predicted", *range(1, len(classes) + 1)],
+            [[f"{n:>2} {classes[n - 1]}", *(count or "." for count in row)] for n, row in enumerate(confusion, 1)],
+        )
+        return
+    mistakes = [
+        (f"{classes[truth]} as {classes[guess]}", count)
+        for truth, row in enumerate(confusion)
+        for guess, count in enumerate(row)
+        if count and truth != guess
+    ]
+    mistakes.sort(key=lambda mistake: -mistake[1])
+    _print_table(["Commonest mistakes (--json has the matrix)", "Videos"], mistakes[:_CONFUSIONS_SHOWN])
+
+
+def print_prediction(video: str, prediction: Prediction) -> None:
+    best, *others = (f"{label} {probability:.1%}" for label, probability in prediction.top(3))
+    print(f"{video}: {best}  (then {', '.join(others)})", flush=True)
+
+
+def print_benchmark(result: Benchmark) -> None:
+    print(f"{result.recipe} on {result.device} in {result.dtype}, batches of {list(result.batch_shape)}")
+    print(f"Inference       {result.inference_fps:10,.0f} frames a second")
+    print(f"Training        {result.training_fps:10,.0f} frames a second")
+    if result.input_fps is not None:
+        print(f"Input pipeline  {result.input_fps:10,.0f} frames a second")
+    print(f"Compilation     {result.compile_seconds:10.1f} seconds")
+    print(f"Peak memory     {result.peak_memory_bytes / 1e9:10.2f} GB on the host")
+
+
+def print_recipes(recipes: Sequence[Recipe]) -> None:
+    width = max(len(recipe.name) for recipe in recipes)
+    for recipe in recipes:
+        print(f"{recipe.name:<{width}}  {recipe.description}")
+
+
+def print_settings(recipe: Recipe) -> None:
+    """As TOML, so the output is itself a recipe."""
+    for key, value in recipe.settings.items():
+        print(f"{key} = {json.dumps(value)}")
+
+
+def _print_table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> None:
+    """The first column is set left and the others right, by their width on a terminal."""
+    lines = [[str(cell) for cell in line] for line in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    print()
+    for line in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        print(line[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True)), sep="  ")

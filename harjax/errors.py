@@ -1,0 +1,28 @@
+"""The error that users see, and helpers that word it."""
+
+import difflib
+from collections.abc import Collection, Sequence
+
+
+class HarjaxError(Exception):
+    """A problem that the user can put right. The command line prints it without a traceback."""
+
+
+def unknown_name(kind: str, name: str, known: Collection[str]) -> HarjaxError:
+    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
+    return HarjaxError(f"Unknown {kind} '{name}'. {hint}")
+
+
+def first_few(names: Sequence[str], limit: int = 3) -> str:
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+def require_positive(settings: object, *fields: str) -> None:
+    """Checks settings that hold a number, or a tuple of at least one."""
+    for field in fields:
+        value = getattr(settings, field)
+        numbers = value if isinstance(value, tuple) else (value,)
+        if not numbers or not all(number > 0 for number in numbers):
+            raise ValueError(f"{field} must be above 0, not {value}")

@@ -1,0 +1,1 @@
+"""A loaded run, and the one way from frames to probabilities."""

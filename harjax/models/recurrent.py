@@ -1,0 +1,118 @@
+"""Stacked GRU or LSTM layers over time. Equation numbers are those of Ullah and Munir (2022).
+
+A layer runs its directions in one scan, so every parameter has a leading axis of directions.
+The head is a tiny share of the work, and always computes in float32.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import chex
+import jax.numpy as jnp
+from flax import linen as nn
+from jax import Array, lax
+
+from harjax.errors import require_positive
+
+
+@dataclass(frozen=True)
+class RecurrentSettings:
+    kind: Literal["recurrent"] = "recurrent"
+    cell: Literal["gru", "lstm"] = "gru"
+    widths: tuple[int, ...] = (32, 32, 32)
+    bidirectional: bool = True
+    readout: Literal["last", "attention"] = "last"
+
+    def __post_init__(self) -> None:
+        require_positive(self, "widths")
+
+    def build(self, classes: int) -> nn.Module:
+        return RecurrentHead(classes, self)
+
+
+class RecurrentHead(nn.Module):
+    """Features `[B, T, F]` give logits `[B, classes]` and the embedding that they were read from."""
+
+    classes: int
+    settings: RecurrentSettings = RecurrentSettings()
+
+    @nn.compact
+    def __call__(self, features: Array) -> tuple[Array, Array]:
+        chex.assert_rank(features, 3)
+        layer = GRU if self.settings.cell == "gru" else LSTM
+        x = features.swapaxes(0, 1)
+        for depth, width in enumerate(self.settings.widths, start=1):
+            readings = jnp.stack([x, x[::-1]], axis=1) if self.settings.bidirectional else x[:, None]
+            states = layer(width, name=f"layer{depth}")(readings)
+            forward, *backward = states.swapaxes(0, 1)
+            x = jnp.concatenate([forward, *(state[::-1] for state in backward)], axis=-1)
+        if self.settings.readout == "last":
+            # Each direction's state once it has read the whole window.
+            embedding = jnp.concatenate(list(states[-1]), axis=-1)
+        else:
+            embedding = AttentionOverTime(name="readout")(x)
+        return nn.Dense(self.classes, name="classifier")(embedding), embedding
+
+
+class GRU(nn.Module):
+    """`[T, directions, B, F]` gives the states `[T, directions, B, width]`."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        inputs, recurrent_kernel = _gate_weights(self, x, self.width, gates=3)
+        candidate_bias = self.param("candidate_bias", nn.initializers.zeros, (x.shape[1], 1, self.width))
+
+        def step(state: Array, from_input: Array) -> tuple[Array, Array]:
+            x_reset, x_update, x_candidate = jnp.split(from_input, 3, axis=-1)
+            h_reset, h_update, h_candidate = jnp.split(state @ recurrent_kernel, 3, axis=-1)
+            reset = nn.sigmoid(x_reset + h_reset)  # (12)
+            update = nn.sigmoid(x_update + h_update)  # (13)
+            candidate = jnp.tanh(x_candidate + reset * (h_candidate + candidate_bias))  # (14)
+            state = (1 - update) * state + update * candidate  # (15)
+            return state, state
+
+        return lax.scan(step, jnp.zeros_like(inputs[0, ..., : self.width]), inputs)[1]
+
+
+class LSTM(nn.Module):
+    """`[T, directions, B, F]` gives the states `[T, directions, B, width]`."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        inputs, recurrent_kernel = _gate_weights(self, x, self.width, gates=4)
+
+        def step(carry: tuple[Array, Array], from_input: Array) -> tuple[tuple[Array, Array], Array]:
+            state, memory = carry
+            admit, forget, candidate, emit = jnp.split(from_input + state @ recurrent_kernel, 4, axis=-1)
+            # The 1 starts the forget gate open.
+            memory = nn.sigmoid(forget + 1) * memory + nn.sigmoid(admit) * jnp.tanh(candidate)
+            state = nn.sigmoid(emit) * jnp.tanh(memory)
+            return (state, memory), state
+
+        zeros = jnp.zeros_like(inputs[0, ..., : self.width])
+        return lax.scan(step, (zeros, zeros), inputs)[1]
+
+
+def _gate_weights(layer: nn.Module, x: Array, width: int, gates: int) -> tuple[Array, Array]:
+    """Declares a layer's weights. Gives the input's share of every gate at every step, as one product
+    outside the scan, and the kernel for the state's share."""
+    _, directions, _, features = x.shape
+    initial = nn.initializers.lecun_normal(batch_axis=0)
+    kernel = layer.param("kernel", initial, (directions, features, gates * width))
+    bias = layer.param("bias", nn.initializers.zeros, (directions, 1, gates * width))
+    recurrent_kernel = layer.param("recurrent_kernel", initial, (directions, width, gates * width))
+    return jnp.einsum("tdbf,dfg->tdbg", x, kernel) + bias, recurrent_kernel
+
+
+class AttentionOverTime(nn.Module):
+    """`[T, B, F]` gives a learnt weighted mean over time, `[B, F]`."""
+
+    @nn.compact
+    def __call__(self, states: Array) -> Array:
+        hidden = jnp.tanh(nn.Dense(states.shape[-1], name="hidden")(states))
+        scores = nn.Dense(1, use_bias=False, name="score")(hidden)
+        return (nn.softmax(scores, axis=0) * states).sum(0)

@@ -1,0 +1,73 @@
+"""What differs by hardware: compiler options and the fastest compute type."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+
+ComputeType = Literal["auto", "float32", "bfloat16"]
+
+# Every convolution goes to oneDNN. YNNPACK, which would claim the wider ones, keeps the reductions.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_use_onednn": True,
+    "xla_cpu_experimental_onednn_custom_call": True,
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE",
+}
+
+
+def tuned_jit(function: Callable[..., Any], **jit_arguments: Any) -> Any:
+    """`jax.jit` with harjax's compiler options, which hold for this function and not for the process."""
+    return jax.jit(function, compiler_options=compiler_options(), **jit_arguments)
+
+
+def jit_for_one_call(function: Callable[..., Any]) -> Any:
+    """`jax.jit` without the optimisation that, on a CPU, would take far longer than the call."""
+    options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else {}
+    return jax.jit(function, compiler_options=options)
+
+
+def compiler_options() -> dict[str, Any]:
+    """The tuned options that this XLA knows, less those that the user's `XLA_FLAGS` set."""
+    if jax.default_backend() != "cpu":
+        return {}
+    user_flags = os.environ.get("XLA_FLAGS", "")
+    return {name: value for name, value in _CPU_OPTIONS.items() if name not in user_flags and _is_known(name)}
+
+
+@functools.cache
+def _is_known(option: str) -> bool:
+    """The options are experimental, so a later XLA may drop one: that must cost speed, not the run."""
+    try:
+        jax.jit(lambda: 0).lower().compile({option: _CPU_OPTIONS[option]})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+def resolve_dtype(name: ComputeType) -> jnp.dtype:
+    """`auto` is bfloat16 where the hardware multiplies it natively; elsewhere it would be slower."""
+    if name == "auto":
+        name = "bfloat16" if _has_fast_bfloat16() else "float32"
+    return jnp.dtype(name)
+
+
+def _has_fast_bfloat16() -> bool:
+    device = jax.local_devices()[0]
+    if device.platform != "cpu":
+        return device.platform == "tpu" or _cuda_capability(device) >= 8
+    # Before JAX 0.12, XLA's CPU back end trains bfloat16 convolutions in float32.
+    return jax.__version_info__ >= (0, 12) and "avx512_bf16" in _cpu_info()
+
+
+def _cuda_capability(device: jax.Device) -> int:
+    major = getattr(device, "compute_capability", "").partition(".")[0]
+    return int(major) if major.isdigit() else 0
+
+
+def _cpu_info() -> str:
+    path = Path("/proc/cpuinfo")
+    return path.read_text() if path.exists() else ""

@@ -1,0 +1,50 @@
+"""The 3x3 convolution, with gradients that reach the CPU's fast kernels."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+# The kernel gradient moves frames to the innermost axis. That transpose stays in cache for this many
+# bytes of frames a pixel, and is several times slower for a whole batch.
+_CHUNK_BYTES = 32
+
+
+def conv3x3(x: Array, kernel: Array) -> Array:
+    """`[N, H, W, C]` with `[3, 3, C, F]` gives `[N, H, W, F]`: stride 1, zero padding, no bias."""
+    return lax.platform_dependent(x, kernel, cpu=_cpu_conv3x3, default=plain_conv3x3)
+
+
+def plain_conv3x3(x: Array, kernel: Array) -> Array:
+    return lax.conv_general_dilated(x, kernel, (1, 1), ((1, 1), (1, 1)), dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+@jax.custom_vjp
+def _cpu_conv3x3(x: Array, kernel: Array) -> Array:
+    return plain_conv3x3(x, kernel)
+
+
+def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
+    return plain_conv3x3(x, kernel), (x, kernel)
+
+
+def _backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+    """Both gradients as forward convolutions, the only kind that XLA hands to oneDNN."""
+    x, kernel = saved
+    return plain_conv3x3(grad, kernel[::-1, ::-1].swapaxes(2, 3)), _kernel_gradient(x, grad)
+
+
+def _kernel_gradient(x: Array, grad: Array) -> Array:
+    """Slides the output's gradient over the input, with frames in the role of channels."""
+    frames = math.gcd(len(x), _CHUNK_BYTES // x.dtype.itemsize)
+
+    def of_chunk(chunk: tuple[Array, ...]) -> Array:
+        return plain_conv3x3(chunk[0].transpose(3, 1, 2, 0), chunk[1].transpose(1, 2, 0, 3))
+
+    chunks = tuple(array.reshape(-1, frames, *array.shape[1:]) for array in (x, grad))
+    total = lax.map(of_chunk, chunks).sum(0, dtype=jnp.float32)
+    return total.transpose(1, 2, 0, 3).astype(x.dtype)
+
+
+_cpu_conv3x3.defvjp(_forward, _backward)

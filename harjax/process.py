@@ -1,0 +1,34 @@
+"""Process-wide settings that speed up a CPU. The command line applies them; importing harjax never does."""
+
+import ctypes
+import os
+import platform
+from importlib.util import find_spec
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def tune_for_cpu() -> None:
+    """Call before JAX first computes. Does nothing where JAX may use an accelerator."""
+    has_accelerator_plugin = find_spec("jax_plugins") or find_spec("libtpu")
+    if has_accelerator_plugin and os.environ.get("JAX_PLATFORMS") != "cpu":
+        return
+    keep_freed_memory()
+    user_chose = "JAX_NUM_CPU_DEVICES" in os.environ or "device_count" in os.environ.get("XLA_FLAGS", "")
+    # A device a core beats two threads that share each kernel. With many cores, a batch could not fill them.
+    if usable_cores() == 2 and not user_chose:
+        os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+        os.environ.setdefault("PJRT_NPROC", "1")
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning large buffers to the kernel, which makes every step fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+        libc.mallopt(_M_ARENA_MAX, 1)

@@ -1,0 +1,45 @@
+"""Notes and progress bars, on standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+    """Gives `advance(status="")`. Where standard error is a file or a pipe, the bar is a line now and then."""
+    console = Console(stderr=True)
+    bar = Progress(
+        TextColumn(title),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        TextColumn("{task.fields[status]}", markup=False),
+        console=console,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
+        refresh_per_second=2,
+    )
+    task = bar.add_task(title, total=total, completed=done, status="")
+    last_line = time.monotonic()
+
+    def advance(status: str = "") -> None:
+        nonlocal last_line
+        bar.update(task, advance=1, status=status)
+        state = bar.tasks[0]
+        if bar.disable and (state.finished or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES):
+            note(f"{title} {state.completed:.0f}/{total}  {status}".rstrip())
+            last_line = time.monotonic()
+
+    with bar:
+        yield advance

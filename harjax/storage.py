@@ -1,0 +1,81 @@
+"""Files and directories: writes that survive a kill, by one job at a time."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import ClassVar, Self
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ConfigDict
+
+from harjax.errors import HarjaxError
+
+_LOCK = ".lock"
+_PARTIAL = ".partial"
+
+
+def read_text(path: Path) -> str:
+    """A file that a user wrote or saved."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise HarjaxError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a path to write, which becomes `path` only once it is whole and on the disk."""
+    partial = path.with_name(path.name + _PARTIAL)
+    try:
+        yield partial
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def claim(directory: Path, marker: str) -> Iterator[None]:
+    """Locks a directory that is new, empty, or ours because it holds the file `marker`."""
+    if directory.exists() and not directory.is_dir():
+        raise HarjaxError(f"{directory} is a file. Choose a folder for the output.")
+    directory.mkdir(parents=True, exist_ok=True)
+    names = {path.name for path in directory.iterdir()} - {_LOCK, marker + _PARTIAL, ".DS_Store", "lost+found"}
+    if names and marker not in names:
+        raise HarjaxError(f"{directory} already holds other files. Choose a new or empty folder.")
+    try:
+        lock = FileLock(directory / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise HarjaxError(f"Another harjax process is writing to {directory}.") from None
+    with lock:
+        yield
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Document(Record):
+    """A JSON file with a fixed name and a format version."""
+
+    FILE: ClassVar[str]
+    FORMAT_VERSION: ClassVar[int] = 1
+
+    def write(self, directory: Path) -> None:
+        fields = {"format_version": self.FORMAT_VERSION, **self.model_dump()}
+        with replacing(directory / self.FILE) as path:
+            path.write_text(json.dumps(fields, indent=1), encoding="utf-8")
+
+    @classmethod
+    def read(cls, directory: Path) -> Self:
+        path = directory / cls.FILE
+        try:
+            fields = dict(json.loads(path.read_bytes()))
+            if (version := fields.pop("format_version")) > cls.FORMAT_VERSION:
+                raise HarjaxError(f"{path} has format version {version}. Upgrade harjax to open it.")
+            return cls.model_validate(fields)
+        except (ValueError, KeyError, TypeError) as error:
+            raise HarjaxError(f"{path} is damaged: {str(error).splitlines()[0]}") from error

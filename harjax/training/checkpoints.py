@@ -1,0 +1,69 @@
+"""Orbax checkpoints. Each holds the `variables` that inference needs, and the `optimizer` state."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from jax.sharding import Sharding
+
+from harjax.errors import HarjaxError
+from harjax.training.step import TrainState
+
+_KEPT = 2  # a reader may still be on the one before the latest
+
+
+class Checkpoints:
+    """The checkpoints of a run. Saves go on in the background, and appear whole or not at all."""
+
+    def __init__(self, manager: ocp.CheckpointManager) -> None:
+        self._manager = manager
+
+    @property
+    def latest_step(self) -> int:
+        return self._manager.latest_step() or 0
+
+    def save(self, state: TrainState) -> None:
+        items = ocp.args.Composite(
+            variables=ocp.args.StandardSave(state.variables), optimizer=ocp.args.StandardSave(state.optimizer)
+        )
+        self._manager.save(int(state.step), args=items, force=True)
+
+    def restore_state(self, like: TrainState, sharding: Sharding) -> TrainState:
+        items = self._restore(sharding, variables=like.variables, optimizer=like.optimizer)
+        step = jax.device_put(np.int32(self.latest_step), sharding)
+        return TrainState(step, items["variables"], items["optimizer"])
+
+    def restore_variables(self, like: Any, sharding: Sharding) -> dict[str, Any]:
+        return self._restore(sharding, variables=like)["variables"]
+
+    def _restore(self, sharding: Sharding, **like: Any) -> Any:
+        # Naming today's sharding is what lets a run load on another number of devices.
+        targets = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), like)
+        items = ocp.args.Composite(**{name: ocp.args.StandardRestore(tree) for name, tree in targets.items()})
+        try:
+            return self._manager.restore(self.latest_step, args=items)
+        except Exception as error:  # Orbax raises many kinds, plain Exception among them
+            path = self._manager.directory / str(self.latest_step)
+            cause = str(error).splitlines()[0][:200]
+            raise HarjaxError(f"Cannot read the checkpoint {path}: {cause}") from error
+
+
+@contextmanager
+def open_checkpoints(run: Path, *, write: bool) -> Iterator[Checkpoints]:
+    """On leaving, waits for any save that is under way."""
+    directory = run.resolve() / "checkpoints"
+    if not write and not any(path.name.isdecimal() for path in directory.glob("*")):
+        raise HarjaxError(f"{run} has no checkpoint yet. Run its `harjax train` command to go on.")
+    options = (
+        ocp.CheckpointManagerOptions(
+            preservation_policy=ocp.checkpoint_managers.LatestN(_KEPT), cleanup_tmp_directories=True
+        )
+        if write
+        else ocp.CheckpointManagerOptions(read_only=True, create=False, save_interval_steps=0)
+    )
+    with ocp.CheckpointManager(directory, options=options) as manager:
+        yield Checkpoints(manager)

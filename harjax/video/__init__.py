@@ -1,0 +1,1 @@
+"""Decoding, resampling and resizing. The only importer of PyAV; starts no JAX backend."""

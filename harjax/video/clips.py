@@ -1,0 +1,68 @@
+"""A video at one frame rate and size cap, wherever its frames are kept."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from harjax.video.decode import open_video
+from harjax.video.resize import capped_size, resize
+from harjax.video.timing import resample
+
+
+class Clip(Protocol):
+    def __len__(self) -> int: ...
+
+    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
+        """The uint8 RGB frames at `indices`, which never go down.
+
+        With `at_least`, a source may save time by giving smaller frames, down to that many pixels a side.
+        """
+
+
+class FileClip:
+    """Decodes twice, to count the frames and then to pick them, so its memory is flat at any length."""
+
+    def __init__(self, path: Path, fps: float, short_side: int) -> None:
+        self._path, self._fps, self._short_side = path, fps, short_side
+        with open_video(path) as video:
+            self._length = sum(1 for _ in video.frames(fps))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
+        with open_video(self._path, self._short_side) as video:
+            frames = enumerate(video.frames(self._fps))
+            place, frame = next(frames)
+            for index in indices:
+                while place < index:
+                    place, frame = next(frames)
+                yield video.picture(frame)
+
+
+class ArrayClip:
+    def __init__(self, frames: np.ndarray) -> None:
+        self._frames = frames
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
+        return (self._frames[index] for index in indices)
+
+
+class ConformedClip:
+    """A clip that runs at `rate`, brought to a run's frame rate and size cap."""
+
+    def __init__(self, clip: Clip, rate: float, fps: float, short_side: int) -> None:
+        self._clip, self._short_side = clip, short_side
+        self._places = list(resample(((index / rate, index) for index in range(len(clip))), rate, fps))
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
+        for frame in self._clip.read([self._places[index] for index in indices], at_least):
+            yield resize(frame, *capped_size(frame.shape[0], frame.shape[1], self._short_side))

@@ -1,0 +1,18 @@
+"""Frame sizes."""
+
+import cv2
+import numpy as np
+
+
+def resize(frame: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Averages over areas when shrinking, since OpenCV's linear mode would alias."""
+    if frame.shape[:2] == (height, width):
+        return frame
+    shrinks = height < frame.shape[0] or width < frame.shape[1]
+    return cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def capped_size(height: int, width: int, short_side: int | None) -> tuple[int, int]:
+    """The size whose short side is at most `short_side`. It never enlarges."""
+    scale = 1.0 if short_side is None else min(1.0, short_side / min(height, width))
+    return round(height * scale), round(width * scale)

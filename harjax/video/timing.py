@@ -1,0 +1,66 @@
+"""Timestamps as files really have them, and the change to another frame rate."""
+
+import heapq
+import math
+import statistics
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+Frame = TypeVar("Frame")
+
+MAX_DEFAULT_FPS = 30.0
+_REORDER_DEPTH = 16  # the most that H.264 and HEVC allow
+_LONGEST_PAUSE = 60.0  # seconds; a longer one is a jump in the clock
+
+
+def repair_times(stamped: Iterable[tuple[float | None, Frame]], rate: float) -> Iterator[tuple[float, Frame]]:
+    """Keeps the frames' order, and gives them rising times in seconds from 0."""
+    time, previous = 0.0, None
+    for stamp, frame in _sort_stamps(stamped, rate):
+        if previous is not None:
+            pause = stamp - previous
+            time += pause if 0 < pause <= _LONGEST_PAUSE else 1 / rate
+        previous = stamp
+        yield time, frame
+
+
+def _sort_stamps(stamped: Iterable[tuple[float | None, Frame]], rate: float) -> Iterator[tuple[float, Frame]]:
+    """Many AVIs give frames in the right order under timestamps in the order of decoding."""
+    stamps: list[float] = []
+    frames: deque[Frame] = deque()
+    latest = -1 / rate
+    for stamp, frame in stamped:
+        latest = latest + 1 / rate if stamp is None else stamp
+        clock_restarted = bool(stamps) and latest < stamps[0] - _REORDER_DEPTH / rate
+        while len(frames) > (0 if clock_restarted else _REORDER_DEPTH):
+            yield heapq.heappop(stamps), frames.popleft()
+        heapq.heappush(stamps, latest)
+        frames.append(frame)
+    yield from zip(sorted(stamps), frames, strict=True)
+
+
+def resample(timed: Iterable[tuple[float, Frame]], rate: float, fps: float) -> Iterator[Frame]:
+    """The frame on show at each tick of a clock of `fps`. `rate` is the source's usual frame rate."""
+    # Looking almost half a frame ahead picks the nearest frame, and forgives rounded timestamps.
+    lead = 0.49 / max(rate, fps)
+    tick = 0
+    on_show: tuple[float, Frame] | None = None
+    for time, frame in timed:
+        while on_show is not None and tick / fps + lead < time:
+            yield on_show[1]
+            tick += 1
+        on_show = time, frame
+    while on_show is not None and tick / fps + lead < on_show[0] + 1 / rate:
+        yield on_show[1]
+        tick += 1
+
+
+def commonest_rate(rates: Sequence[float]) -> float:
+    """Rates that round alike count together, as phones record 29.98, 30.01 and so on. A tie takes the higher."""
+    commonest = max(statistics.multimode(round(rate) for rate in rates))
+    return min(statistics.median_low(rate for rate in rates if round(rate) == commonest), MAX_DEFAULT_FPS)
+
+
+def is_frame_rate(fps: float) -> bool:
+    return math.isfinite(fps) and 0 < fps <= 1000
