@@ -1,8 +1,10 @@
-"""Process-wide settings that speed up a CPU. The command line applies them; importing harjax never does."""
+"""This process: its cores, its memory, and settings that the command line applies and an import never does."""
 
 import ctypes
 import os
 import platform
+import resource
+import sys
 from importlib.util import find_spec
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
@@ -10,6 +12,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def peak_memory_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def tune_for_cpu() -> None:

@@ -4,10 +4,12 @@ import sys
 
 from harjax.cli.commands import app
 from harjax.errors import HarjaxError
+from harjax.progress import note
 
 
 def main() -> None:
     try:
         app(prog_name="harjax")
     except (HarjaxError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        note(f"Error: {error}")
+        sys.exit(1)

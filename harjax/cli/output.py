@@ -41,9 +41,8 @@ def print_evaluation(result: Evaluation) -> None:
     low, high = result.interval
     print(f"Recipe    {result.recipe}")
     print(f"Protocol  {result.protocol}" + (f", fold {result.fold}" if result.fold else ""))
-    print(
-        f"Accuracy  {result.accuracy:.1%} ({result.correct}/{result.videos} videos; 95% interval {low:.1%} to {high:.1%})"
-    )
+    count = f"{result.correct}/{result.videos} videos"
+    print(f"Accuracy  {result.accuracy:.1%} ({count}; 95% interval {low:.1%} to {high:.1%})")
     print(f"Top-5     {result.top5:.1%}")
     for caveat in result.caveats:
         print(f"Note      {caveat}")

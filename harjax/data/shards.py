@@ -97,7 +97,7 @@ class _ShardWriter:
     def _append(self, video: int, records: ArrayRecordWriter) -> Outcome:
         """Holds a video's records back until it has decoded to the end, so a damaged one leaves nothing."""
         info = self.plan.videos[video]
-        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=self.directory) as spool:
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=str(self.directory)) as spool:
             frames, sizes = 0, []
             try:
                 for run in self._runs_of_jpegs(self.paths[video]):

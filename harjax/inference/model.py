@@ -8,13 +8,13 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from jax.sharding import SingleDeviceSharding
 
 from harjax.errors import HarjaxError
 from harjax.inference.scorer import WindowScorer
 from harjax.progress import note
 from harjax.run import Run
 from harjax.training.checkpoints import open_checkpoints
+from harjax.training.mesh import DataMesh
 from harjax.video.clips import ArrayClip, Clip, ConformedClip, FileClip
 from harjax.video.timing import is_frame_rate
 
@@ -40,7 +40,7 @@ class Model:
         with open_checkpoints(directory, write=False) as checkpoints:
             self.step = checkpoints.latest_step
             # One device, so that the variables mix with a user's own arrays.
-            self.variables = checkpoints.restore_variables(shapes, SingleDeviceSharding(jax.local_devices()[0]))
+            self.variables = checkpoints.restore_variables(shapes, DataMesh(batch_size=1).replicated)
         if self.step < self.run.steps:
             note(f"{directory} is unfinished: using step {self.step} of {self.run.steps}.")
         self._scorer = WindowScorer(self.module, self.variables, windows_per_device)

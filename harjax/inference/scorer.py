@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -25,7 +25,8 @@ class WindowScorer:
         self.mesh = DataMesh()
         self.batch_size = windows_per_device * self.mesh.size
         self._variables = jax.device_put(variables, self.mesh.replicated)
-        self._forward = self.mesh.compile_map(lambda weights, batch: nn.softmax(module.apply(weights, batch)))
+        logits: Callable[..., Any] = module.apply
+        self._forward = self.mesh.compile_map(lambda weights, batch: nn.softmax(logits(weights, batch)))
 
     def __call__(self, windows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Each uint8 window `[T, H, W, 3]` gives its probabilities `[classes]`, in order."""

@@ -28,7 +28,7 @@ class Checkpoints:
 
     def save(self, state: TrainState) -> None:
         items = ocp.args.Composite(
-            variables=ocp.args.StandardSave(state.variables), optimizer=ocp.args.StandardSave(state.optimizer)
+            variables=ocp.args.PyTreeSave(state.variables), optimizer=ocp.args.PyTreeSave(state.optimizer)
         )
         self._manager.save(int(state.step), args=items, force=True)
 
@@ -43,13 +43,17 @@ class Checkpoints:
     def _restore(self, sharding: Sharding, **like: Any) -> Any:
         # Naming today's sharding is what lets a run load on another number of devices.
         targets = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), like)
-        items = ocp.args.Composite(**{name: ocp.args.StandardRestore(tree) for name, tree in targets.items()})
+        items = ocp.args.Composite(**{name: _restore_as(tree) for name, tree in targets.items()})
         try:
             return self._manager.restore(self.latest_step, args=items)
         except Exception as error:  # Orbax raises many kinds, plain Exception among them
             path = self._manager.directory / str(self.latest_step)
             cause = str(error).splitlines()[0][:200]
             raise HarjaxError(f"Cannot read the checkpoint {path}: {cause}") from error
+
+
+def _restore_as(target: Any) -> ocp.args.PyTreeRestore:
+    return ocp.args.PyTreeRestore(target, ocp.checkpoint_utils.construct_restore_args(target))
 
 
 @contextmanager
@@ -63,7 +67,11 @@ def open_checkpoints(run: Path, *, write: bool) -> Iterator[Checkpoints]:
             preservation_policy=ocp.checkpoint_managers.LatestN(_KEPT), cleanup_tmp_directories=True
         )
         if write
-        else ocp.CheckpointManagerOptions(read_only=True, create=False, save_interval_steps=0)
+        else ocp.CheckpointManagerOptions(create=False)
     )
-    with ocp.CheckpointManager(directory, options=options) as manager:
+    # OCDBT joins its files by globbing, and silently saves nothing readable if the path holds a bracket.
+    handler, handlers = ocp.PyTreeCheckpointHandler(use_ocdbt=False), ocp.DefaultCheckpointHandlerRegistry()
+    for arguments in (ocp.args.PyTreeSave, ocp.args.PyTreeRestore):
+        handlers.add(None, arguments, handler)
+    with ocp.CheckpointManager(directory, options=options, handler_registry=handlers) as manager:
         yield Checkpoints(manager)

@@ -16,6 +16,7 @@ from av.video.reformatter import VideoReformatter
 from harjax.errors import HarjaxError
 from harjax.video import timing
 from harjax.video.resize import capped_size, resize
+from harjax.video.truncation import is_cut_short
 
 SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".avi", ".divx", ".mkv", ".webm", ".wmv", ".asf"),
@@ -66,9 +67,13 @@ class Video:
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         for packet in self._container.demux(self._stream):
-            if packet.is_corrupt:
-                raise VideoError(self._path, "it is cut short or damaged")
-            for frame in packet.decode():
+            try:
+                frames = packet.decode()
+            except av.InvalidDataError:
+                if self._size is not None:
+                    raise
+                continue  # a recording that starts between two key frames
+            for frame in frames:
                 self._size = self._size or self._shown_size(frame)
                 yield frame
         if self._size is None:
@@ -101,6 +106,8 @@ def open_video(path: Path, short_side: int | None = None) -> Iterator[Video]:
     if not os.access(path, os.R_OK):
         raise VideoError(path, "permission is denied")
     with path.open("rb") as file:
+        if is_cut_short(file):
+            raise VideoError(path, "it is truncated")
         try:
             container = av.open(file, "r", options={"format_whitelist": _CONTAINERS}, **_OPEN_ARGUMENTS)
         except (av.FFmpegError, OSError) as error:

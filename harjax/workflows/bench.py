@@ -1,9 +1,7 @@
 """Frames a second, of the very code that `train` and `predict` run."""
 
 import os
-import resource
 import statistics
-import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -18,6 +16,7 @@ from harjax.data.protocols import make_split
 from harjax.data.records import Dataset
 from harjax.inference.scorer import WindowScorer
 from harjax.ops.backend import resolve_dtype
+from harjax.process import peak_memory_bytes
 from harjax.progress import note
 from harjax.recipe import Recipe, load_recipe
 
@@ -113,7 +112,3 @@ def _seconds(work: Callable[[int], object], count: int) -> float:
     start = time.perf_counter()
     work(count)
     return time.perf_counter() - start
-
-
-def peak_memory_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,1 @@
+"""Peers of harjax, and the scripts behind docs/performance.md."""

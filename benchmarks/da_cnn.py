@@ -1,0 +1,105 @@
+"""The paper's DA-CNN + Bi-GRU in harjax against tuned PyTorch: python -m benchmarks.da_cnn"""
+
+import argparse
+import functools
+import itertools
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from benchmarks.turns import Timing, Work, take_turns
+from harjax.process import keep_freed_memory, tune_for_cpu
+
+RECIPE = "da_cnn_bigru_paper"
+# The largest difference from harjax in a log probability or a loss, by whether either side uses bfloat16.
+TOLERANCE = {False: 1e-3, True: 0.15}
+
+
+def harjax_workload(overrides: dict[str, Any]) -> Any:
+    tune_for_cpu()
+    from harjax.recipe import load_recipe
+    from harjax.workflows.bench import Workload
+
+    return Workload(load_recipe(RECIPE, overrides))
+
+
+def harjax_work(task: str, overrides: dict[str, Any]) -> Work:
+    workload = harjax_workload(overrides)
+    return workload.infer if task == "inference" else workload.train
+
+
+def shared_start(overrides: dict[str, Any]) -> dict[str, Any]:
+    """The weights and the batch that every contender starts from."""
+    from harjax.ops.backend import resolve_dtype
+
+    workload = harjax_workload(overrides)
+    return {
+        "params": workload.variables["params"],
+        "inference": {**workload.batch, "frames": workload.windows},
+        "training": workload.batch,
+        "rate": workload.trainer.settings.learning_rate,
+        "device": str(workload.trainer.mesh),
+        "dtype": resolve_dtype(workload.trainer.settings.dtype).name,
+    }
+
+
+def torch_work(task: str, start: dict[str, Any], setting: Any) -> Work:
+    from benchmarks.torch_da_cnn import TorchWorkload
+
+    keep_freed_memory()
+    workload = TorchWorkload(start["params"], start[task], start["rate"], setting)
+    return workload.infer if task == "inference" else workload.learn
+
+
+def difference(task: str, ours: Timing, theirs: Timing) -> float:
+    """In training, the second loss follows an update, so it checks the gradients too."""
+    scale = np.log if task == "inference" else np.asarray
+    return float(np.abs(scale(ours.outputs) - scale(theirs.outputs)).max())
+
+
+def main() -> None:
+    from benchmarks.torch_da_cnn import Setting
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--batch", type=int, default=8, help="clips in a batch")
+    parser.add_argument("--size", type=int, default=112, help="the side of a frame")
+    parser.add_argument("--at-once", type=int, nargs="+", default=[1, 2, 8], help="chunk sizes for PyTorch, in clips")
+    parser.add_argument("--tasks", nargs="+", choices=["inference", "training"], default=["inference", "training"])
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--turn-seconds", type=float, default=1.0)
+    parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile; no fair comparison")
+    options = parser.parse_args()
+
+    overrides = {"train.batch_size": options.batch, "window.size": options.size}
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        start = process.submit(shared_start, overrides).result()
+    # Where the hardware lacks bfloat16 it is many times slower, and where it has it the peer tries both.
+    bfloat16 = start["dtype"] == "bfloat16"
+    choices = itertools.product([False] if options.eager_only else [False, True], options.at_once, {False, bfloat16})
+    settings = [Setting(*choice) for choice in choices]
+    frames = np.prod(start["training"]["frames"].shape[:2])
+    print(f"{start['device']}, {start['dtype']}, jax {version('jax')}, torch {version('torch')}")
+
+    for task in options.tasks:
+        contenders = {"harjax": functools.partial(harjax_work, task, overrides)}
+        contenders |= {str(setting): functools.partial(torch_work, task, start, setting) for setting in settings}
+        timings = take_turns(contenders, options.rounds, options.turn_seconds)
+        ours = timings["harjax"]
+        print(f"\n| {task} | frames/s | slowest to fastest round | peak GB | difference |\n|---|---|---|---|---|")
+        for name, timing in timings.items():
+            rates = frames / np.array(timing.seconds)
+            print(
+                f"| {name} | {frames / timing.median:,.0f} | {rates.min():,.0f} to {rates.max():,.0f} "
+                f"| {timing.peak_memory_bytes / 1e9:.1f} | {difference(task, ours, timing):.0e} |"
+            )
+        if max(difference(task, ours, timing) for timing in timings.values()) > TOLERANCE[bfloat16]:
+            raise SystemExit("The outputs differ, so these are not timings of the same network.")
+        best = min(map(str, settings), key=lambda name: timings[name].median)
+        print(f"\nharjax runs {task} at {timings[best].median / ours.median:.2f}x the best peer ({best}).")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+import os
+import socket
+import tempfile
+from pathlib import Path
+
+import pytest
+
+# Set before JAX loads, and inherited by the commands that tests start.
+_COMPILATIONS = tempfile.TemporaryDirectory(prefix="harjax-tests-")
+os.environ.update(
+    JAX_NUM_CPU_DEVICES="4",
+    JAX_COMPILATION_CACHE_DIR=_COMPILATIONS.name,
+    JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",
+    NO_GCE_CHECK="true",
+)
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+from hypothesis import settings  # noqa: E402
+
+import harjax  # noqa: E402
+from tests.support import TINY, class_folders  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _loopback_only():
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        if host not in ("localhost", "127.0.0.1", "::1"):
+            pytest.fail(f"A test looked up {host}")
+        return resolve(host, *arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket, "getaddrinfo", guarded)
+        yield
+
+
+@pytest.fixture(scope="session")
+def samples():
+    if not os.environ.get("HARJAX_SAMPLES"):
+        pytest.skip("HARJAX_SAMPLES does not name a folder of real footage")
+    return Path(os.environ["HARJAX_SAMPLES"])
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory):
+    """A folder with awkward characters in its name. Tests must leave what the fixtures put there unchanged."""
+    return tmp_path_factory.mktemp("project") / "my [v2] #1 é"
+
+
+@pytest.fixture(scope="session")
+def videos(project):
+    return class_folders(project / "videos")
+
+
+@pytest.fixture(scope="session")
+def data(project, videos):
+    harjax.prepare(videos, project / "data")
+    return project / "data"
+
+
+@pytest.fixture(scope="session")
+def run(project, data):
+    """Trained on four devices."""
+    return harjax.train("da_cnn_bigru", data, project / "run", protocol="by-video:3", overrides=TINY)
+
+
+@pytest.fixture(scope="session")
+def model(run):
+    return harjax.load(run)
+
+
+@pytest.fixture(scope="session")
+def evaluation(run):
+    return harjax.evaluate(run)

@@ -1,0 +1,68 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import harjax
+from harjax.data import Dataset, Window
+from harjax.data.pipeline import Examples
+from harjax.video.clips import ArrayClip
+from tests.support import CLASSES, numbered, numbers_in
+
+
+@pytest.mark.parametrize(
+    ("sampling", "length", "expected"),
+    [
+        ("segments", 1, [[0, 0, 0, 0]]),
+        ("segments", 3, [[0, 1, 2, 2]]),
+        ("segments", 4, [[0, 1, 2, 3]]),
+        ("segments", 5, [[0, 1, 3, 4]]),
+        ("segments", 40, [[5, 15, 25, 35]]),
+        ("consecutive", 1, [[0, 0, 0, 0]]),
+        ("consecutive", 3, [[0, 1, 2, 2]]),
+        ("consecutive", 5, [[0, 1, 2, 3]]),
+        ("consecutive", 9, [[0, 1, 2, 3], [4, 5, 6, 7]]),
+    ],
+)
+def test_windows(sampling, length, expected):
+    windows = Window(4, 32, sampling).cut(ArrayClip(numbered(range(length))))
+    assert [numbers_in(window) for window in windows] == expected
+
+
+@given(st.integers(1, 20), st.integers(1, 20), st.integers(0, 99))
+def test_a_random_frame_comes_from_each_segment(frames, segment, seed):
+    indices = Window(frames).indices(frames * segment, 0, np.random.default_rng(seed))
+    assert [index // segment for index in indices] == list(range(frames))
+
+
+def examples():
+    clips = [ArrayClip(numbered(range(20 * clip, 20 * clip + 20))) for clip in range(7)]
+    return Examples(clips, range(7), Window(2, 16))
+
+
+def take(batches, count):
+    return [(b["labels"].tolist(), [numbers_in(w) for w in b["frames"]]) for b in itertools.islice(batches, count)]
+
+
+def test_each_epoch_holds_every_clip_once_with_its_own_label():
+    batches = take(examples().batches(3, seed=0), 7)
+    labels = [label for labels, _ in batches for label in labels]
+    epochs = [labels[:7], labels[7:14], labels[14:]]
+    assert all(sorted(epoch) == list(range(7)) for epoch in epochs)
+    assert epochs[0] != epochs[1]
+    assert [window[0] // 20 for _, windows in batches for window in windows] == labels
+
+
+def test_a_batch_depends_only_on_the_seed_and_its_number():
+    whole = take(examples().batches(3, seed=1), 9)
+    assert take(examples().batches(3, seed=1, start=5), 4) == whole[5:]
+    assert take(examples().batches(3, seed=2), 9) != whole
+
+
+def test_batches_of_a_prepared_dataset(data):
+    batch = next(harjax.data.batches(data, 30, Window(4, 16)))
+    assert (batch["frames"].dtype, batch["frames"].shape) == (np.uint8, (30, 4, 16, 16, 3))
+    colours = [CLASSES[Dataset(data).index.classes[label]] for label in batch["labels"]]
+    np.testing.assert_allclose(batch["frames"].mean((1, 2, 3)), colours, atol=20)

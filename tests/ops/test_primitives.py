@@ -1,0 +1,70 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.ndimage import map_coordinates
+
+from harjax.ops import backend, conv3x3, max_pool2x2
+from harjax.ops.convolution import plain_conv3x3
+from harjax.ops.pooling import plain_max_pool2x2
+from harjax.ops.resampling import crop_and_resize
+
+
+def value_and_gradients(function, jit, *arguments):
+    def both(*arguments):
+        value, pull_back = jax.vjp(function, *arguments)
+        return value, *pull_back(jnp.cos(jnp.arange(value.size)).reshape(value.shape).astype(value.dtype))
+
+    return [np.asarray(array, np.float32) for array in jit(both)(*arguments)]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-5), (jnp.bfloat16, 2e-2)])
+@pytest.mark.parametrize("shape", [(32, 12, 10, 16, 32), (6, 7, 9, 3, 16), (5, 1, 1, 2, 1), (1, 3, 2, 32, 64)])
+def test_convolution_matches_the_plain_one(shape, dtype, tolerance):
+    rng = np.random.default_rng(0)
+    x, kernel = (jnp.asarray(rng.normal(size=size), dtype) for size in (shape[:4], (3, 3, *shape[3:])))
+    tuned = value_and_gradients(conv3x3, backend.tuned_jit, x, kernel)
+    plain = value_and_gradients(plain_conv3x3, jax.jit, x.astype(jnp.float32), kernel.astype(jnp.float32))
+    for ours, reference in zip(tuned, plain, strict=True):
+        assert np.linalg.norm(ours - reference) <= tolerance * np.linalg.norm(reference)
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+@pytest.mark.parametrize("shape", [(3, 8, 6, 4), (2, 7, 5, 3), (1, 2, 3, 1)])
+def test_pool_matches_the_plain_one_even_at_ties(shape, dtype):
+    x = jnp.asarray(np.random.default_rng(0).integers(-1, 2, shape), dtype)
+    tuned = value_and_gradients(max_pool2x2, backend.tuned_jit, x)
+    for ours, reference in zip(tuned, value_and_gradients(plain_max_pool2x2, jax.jit, x), strict=True):
+        np.testing.assert_array_equal(ours, reference)
+
+
+@pytest.mark.parametrize("box", [(0, 0, 1, 1), (0.1, 0.3, 0.8, 0.9), (0.2, 1, 1, 0.25)])
+def test_crop_and_resize_is_bilinear_sampling(box):
+    clip = np.random.default_rng(0).integers(0, 256, (2, 11, 7, 3), np.uint8)
+    centres = (np.arange(9) + 0.5) / 9
+    rows = (box[0] + centres * (box[2] - box[0])) * 11 - 0.5
+    columns = (box[1] + centres * (box[3] - box[1])) * 7 - 0.5
+    grid = np.meshgrid(range(2), rows, columns, range(3), indexing="ij")
+    expected = map_coordinates(clip.astype(float), grid, order=1, mode="nearest")
+    np.testing.assert_allclose(crop_and_resize(clip, jnp.array(box, float), 9), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("platform", "is_plain"), [("cpu", False), ("cuda", True), ("tpu", True)])
+def test_accelerators_get_the_plain_formulas(platform, is_plain):
+    gradient = jax.jit(jax.grad(lambda x, kernel: max_pool2x2(conv3x3(x, kernel)).sum(), argnums=1))
+    traced = gradient.trace(jnp.ones((16, 4, 4, 2)), jnp.ones((3, 3, 2, 2)))
+    program = traced.lower(lowering_platforms=(platform,)).as_text()
+    assert ("select_and_scatter" in program) == is_plain
+    assert ("stablehlo.while" in program) != is_plain
+
+
+def test_an_option_that_xla_does_not_know_is_dropped(monkeypatch):
+    monkeypatch.setitem(backend._CPU_OPTIONS, "xla_cpu_gone_in_this_release", True)
+    assert "xla_cpu_gone_in_this_release" not in backend.compiler_options()
+    assert backend.tuned_jit(lambda x: x + 1)(1) == 2
+
+
+def test_the_users_flags_win(monkeypatch):
+    assert backend.compiler_options()["xla_cpu_use_onednn"]
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_use_onednn=false")
+    assert "xla_cpu_use_onednn" not in backend.compiler_options()

@@ -1,0 +1,69 @@
+"""The rules of the package's layout."""
+
+import ast
+import tomllib
+
+import pytest
+
+from tests.support import ROOT, python
+
+# A module may import only from its own layer and those after it.
+LAYERS = [
+    *("__main__", "cli", "workflows", "inference", "run", "recipe", "training", "data_builders", "data"),
+    *("models", "ops", "video", "metrics", "storage", "progress", "process", "lazy", "errors"),
+]
+
+
+def modules():
+    for folder, package in (("harjax", ()), ("data_builders", ("data_builders",))):
+        for path in (ROOT / folder).rglob("*.py"):
+            parts = package + path.relative_to(ROOT / folder).with_suffix("").parts
+            if parts[0] not in ("__init__", "configs"):
+                yield parts, path
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module.split(".")
+
+
+def test_imports_run_down_the_layers_and_only_video_uses_pyav():
+    for parts, path in modules():
+        for name in imports(path):
+            assert name[0] != "av" or parts[0] == "video", path
+            if name[0] == "harjax" and len(name) > 1:
+                assert LAYERS.index(name[1]) >= LAYERS.index(parts[0]), f"{path} imports {name}"
+
+
+def test_the_wheel_lists_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert set(listed) == {".".join(("harjax", *parts[:-1])) for parts, _ in modules()} | {"harjax.configs"}
+
+
+@pytest.mark.parametrize(
+    ("statement", "absent"),
+    [
+        ("import harjax, harjax.cli", ["jax", "tensorflow_datasets", "numpy"]),
+        ("import harjax; harjax.prepare", ["jax", "tensorflow"]),
+        (
+            "import harjax.models, harjax.training.trainer, harjax.inference.scorer",
+            ["tensorflow_datasets", "grain", "av", "cv2", "pydantic"],
+        ),
+    ],
+)
+def test_each_part_loads_only_what_it_needs(statement, absent):
+    assert set(python(f"{statement}; import sys; print(*sys.modules)").split()).isdisjoint(absent)
+
+
+def test_importing_leaves_the_process_alone():
+    code = """
+import os
+import harjax
+harjax.train, harjax.evaluate, harjax.load
+import jax._src.xla_bridge
+print("XLA_FLAGS" in os.environ, "PJRT_NPROC" in os.environ, jax._src.xla_bridge.backends_are_initialized())
+"""
+    assert python(code).split() == ["False"] * 3

@@ -1,0 +1,107 @@
+import functools
+
+import jax
+import numpy as np
+import optax
+import pytest
+from jax.flatten_util import ravel_pytree
+
+from harjax.data import Augmentation
+from harjax.models import ActionNetwork, DualAttentionCNN, DualAttentionSettings, RecurrentHead, RecurrentSettings
+from harjax.training import init_state, make_step
+from harjax.training.mesh import DataMesh
+from harjax.training.settings import TrainSettings
+
+# Keeps the raw gradients as its state, since Adam would hide a wrong scale.
+RECORDER = optax.GradientTransformation(
+    lambda params: params, lambda gradients, *_: (jax.tree.map(lambda leaf: 0 * leaf, gradients), gradients)
+)
+RNG = np.random.default_rng(0)
+BATCH = {"frames": RNG.integers(0, 256, (8, 3, 20, 20, 3), np.uint8), "labels": RNG.integers(0, 5, 8, np.int32)}
+
+
+def network(batch_norm, dtype="float32"):
+    encoder = DualAttentionCNN(DualAttentionSettings(widths=(8, 16), batch_norm=batch_norm), dtype)
+    return ActionNetwork(encoder, RecurrentHead(5, RecurrentSettings(widths=(8,))))
+
+
+@functools.cache
+def start(batch_norm):
+    return jax.device_get(init_state(network(batch_norm), RECORDER, (3, 16, 16, 3)))
+
+
+def on_mesh(step, state, devices):
+    mesh = DataMesh(batch_size=devices)
+    assert mesh.size == devices
+    return jax.device_get(mesh.compile_step(step)(jax.device_put(state, mesh.replicated), BATCH))
+
+
+def under_pmap(step, state):
+    shards = jax.tree.map(lambda array: array.reshape(4, -1, *array.shape[1:]), BATCH)
+    return jax.device_get(jax.pmap(step, "data", in_axes=(None, 0), out_axes=None)(state, shards))
+
+
+def distance(tree, reference):
+    flat, expected = ravel_pytree(tree)[0], ravel_pytree(reference)[0]
+    return np.linalg.norm(flat - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("batch_norm", [False, True])
+def test_one_device_four_devices_and_pmap_agree(batch_norm):
+    augment = functools.partial(Augmentation(min_crop=0.5, flip=True), size=16)
+    step = make_step(network(batch_norm), RECORDER, augment=augment, label_smoothing=0.1)
+    expected, expected_metrics = on_mesh(step, start(batch_norm), 1)
+    for state, metrics in (on_mesh(step, start(batch_norm), 4), under_pmap(step, start(batch_norm))):
+        assert metrics["loss"] == pytest.approx(expected_metrics["loss"], abs=1e-5)
+        assert distance(state.optimizer, expected.optimizer) < 1e-2
+        assert distance(state.variables, expected.variables) < 1e-5
+    assert (distance(expected.variables, start(batch_norm).variables) > 1e-3) == batch_norm
+
+
+@pytest.mark.parametrize("batch_norm", [False, True])
+def test_gradients_are_those_of_the_mean_loss_with_plain_operations(batch_norm, monkeypatch):
+    module, variables = network(batch_norm), start(batch_norm).variables
+    state, metrics = on_mesh(make_step(module, RECORDER, one_by_one=True), start(batch_norm), 2)
+
+    def loss(params):
+        logits, _ = module.apply({**variables, "params": params}, BATCH["frames"], True, mutable=["batch_stats"])
+        return -jax.nn.log_softmax(logits)[np.arange(8), BATCH["labels"]].mean()
+
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, cpu, default: default(*arguments))
+    expected_loss, expected = jax.jit(jax.value_and_grad(loss))(variables["params"])
+    assert metrics["loss"] == pytest.approx(float(expected_loss), abs=1e-5)
+    assert distance(state.optimizer, expected) < 1e-3
+    assert metrics["gradient_norm"] == pytest.approx(np.linalg.norm(ravel_pytree(expected)[0]), rel=1e-3)
+
+
+def test_bfloat16_keeps_float32_weights_and_nearly_the_same_gradients():
+    exact, rough = (
+        on_mesh(make_step(network(True, dtype), RECORDER, one_by_one=True), start(True), 2)[0]
+        for dtype in ("float32", "bfloat16")
+    )
+    assert {leaf.dtype.name for leaf in jax.tree.leaves((rough.variables, rough.optimizer))} == {"float32"}
+    assert 1e-4 < distance(rough.optimizer, exact.optimizer) < 0.25
+
+
+def test_a_batch_that_devices_cannot_share_uses_fewer():
+    assert [DataMesh(batch).size for batch in (1, 5, 6, 8)] == [1, 1, 3, 4]
+
+
+@pytest.mark.parametrize("steps", [1, 5, 100])
+def test_the_rate_warms_up_and_decays_but_is_never_zero(steps):
+    schedule = TrainSettings(learning_rate=0.5, schedule="cosine", warmup=0.1).rate_schedule(steps)
+    rates, peak = np.array(schedule(np.arange(steps))), steps // 10
+    assert rates[peak] == 0.5
+    assert (np.diff(rates[: peak + 1]) > 0).all()
+    np.testing.assert_allclose(
+        rates[peak:], 0.25 + 0.25 * np.cos(np.pi * np.arange(steps - peak) / (steps - peak)), 1e-3
+    )
+    assert rates.min() > 0
+
+
+def test_only_kernels_decay():
+    params = start(True).variables["params"]
+    optimizer = TrainSettings(weight_decay=0.1).optimizer(10)
+    updates, _ = jax.jit(optimizer.update)(jax.tree.map(np.zeros_like, params), optimizer.init(params), params)
+    decayed = {path[-1].key for path, leaf in jax.tree.leaves_with_path(updates) if leaf.any()}
+    assert decayed == {"kernel", "recurrent_kernel"}
