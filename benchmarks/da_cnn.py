@@ -33,8 +33,6 @@ def harjax_work(task: str, overrides: dict[str, Any]) -> Work:
 
 def shared_start(overrides: dict[str, Any]) -> dict[str, Any]:
     """The weights and the batch that every contender starts from."""
-    from harjax.ops.backend import resolve_dtype
-
     workload = harjax_workload(overrides)
     return {
         "params": workload.variables["params"],
@@ -42,7 +40,7 @@ def shared_start(overrides: dict[str, Any]) -> dict[str, Any]:
         "training": workload.batch,
         "rate": workload.trainer.settings.learning_rate,
         "device": str(workload.trainer.mesh),
-        "dtype": resolve_dtype(workload.trainer.settings.dtype).name,
+        "dtype": workload.dtype,
     }
 
 

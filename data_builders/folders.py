@@ -1,70 +1,65 @@
-"""A user's own footage, in a folder for each class."""
+"""Class folders of videos or of frame images, with or without train, val and test folders above them."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from harjax.data.builder import VideoDatasetBuilder
-from harjax.data.index import Side
-from harjax.data.sources import SourceVideo, find_videos, note_left_out, source_video
-from harjax.data_builders.ucf101 import group_of
-from harjax.errors import HarjaxError, first_few
+from harjax.data.sources import Sample, files_in, is_video, note_left_out, nothing_found, side_named
+from harjax.errors import first_few
 from harjax.progress import note
+from harjax.video.decode import VideoFile
+from harjax.video.footage import Footage
+from harjax.video.images import FrameImages, is_frame_image
 
-_TRAIN, _VALIDATION, _TEST = {"train", "training"}, {"val", "valid", "validation"}, {"test", "testing"}
 _LAYOUT = """\
-  <class>/<video>
-  or train/<class>/<video> and test/<class>/<video>"""
+<class>/<video>, or <class>/<clip>/<frame images>
+with or without train/, val/ and test/ above the classes;
+or a CSV with the columns path and label; or a published dataset, named with --dataset"""
 
 
-class HarjaxFolders(VideoDatasetBuilder):
-    """Videos in class folders, with or without train, val and test folders above them."""
+def read_folders(source: Path) -> list[Sample]:
+    files = files_in([source])
+    clips = _find_clips(files) if source.is_dir() else []
+    root = _below_wrappers(source, [clip.path for clip in clips])
+    placed = [(clip, clip.path.relative_to(root).parts) for clip in clips if root in clip.path.parents]
+    # A folder of videos called "train", beside "bus", is a class.
+    tops = [parts for _, parts in placed if len(parts) > 1]
+    has_splits = all(side_named(p[0]) for p in tops) or any(side_named(p[0]) and len(p) > 2 for p in tops)
+    samples = []
+    for clip, parts in placed:
+        inner = side_named(parts[0]) if has_splits else ()
+        below = parts[1:] if inner else parts
+        if len(below) > 1:
+            side = inner or side_named(root.resolve().name)
+            samples.append(Sample("/".join((*side, *below)), below[0], {"frames": clip}, official=side))
+    if not samples:
+        raise nothing_found("class folders with videos", [source], _LAYOUT)
 
-    @classmethod
-    def list_videos(cls, sources: Sequence[Path]) -> list[SourceVideo]:
-        placed = [entry for source in sources for entry in _place(source)]
-        splits = {split for _, split, _ in placed}
-        if None in splits and len(splits) > 1:
-            raise HarjaxError("Some videos are under train, val or test folders and some are not. Move them in.")
-        # A lone train or test folder divides nothing, and val stands in for a missing test.
-        has_fold = bool(splits & _TRAIN) and len(splits - _TRAIN) > 0
-        tested = splits & _TEST or _VALIDATION
-
-        def sides(split: str | None) -> tuple[Side, ...]:
-            return ("train" if split in _TRAIN else "test" if split in tested else "unused",) if has_fold else ()
-
-        return [
-            source_video(path, "/".join([split, *parts] if split else parts), parts[0], group_of(path), sides(split))
-            for path, split, parts in placed
-        ]
-
-
-def _place(source: Path) -> list[tuple[Path, str | None, tuple[str, ...]]]:
-    """Each video with its split folder, if any, and its path from its class folder down."""
-    paths = find_videos(source)
-    root = source
-    # Archives unpack into a folder of their own.
-    while paths and len({path.relative_to(root).parts[0] for path in paths}) == 1:
-        if min(len(path.relative_to(root).parts) for path in paths) < 3:
-            break
-        root /= paths[0].relative_to(root).parts[0]
-    placed, loose = [], []
-    for path in paths:
-        parts, split = path.relative_to(root).parts, _as_split(root.resolve().name)
-        if len(parts) > 2 and _as_split(parts[0]):
-            parts, split = parts[1:], _as_split(parts[0])
-        if len(parts) > 1:
-            placed.append((path, split, parts))
-        else:
-            loose.append(path)
-    if not placed:
-        found = "no class folders with videos" if paths else "no videos"
-        raise HarjaxError(f"{source} holds {found}. Expected:\n{_LAYOUT}")
-    note_left_out(loose, "in no class folder")
-    filled = {path.relative_to(root).parts[0] for path in paths}
-    if empty := sorted(p.name for p in root.iterdir() if p.is_dir() and p.name[0] not in "._" and p.name not in filled):
+    used = {sample.path for sample in samples}
+    note_left_out([path for path in files if used.isdisjoint((path, path.parent))], "not footage in a class folder")
+    filled = {root / path.relative_to(root).parts[0] for path in used}
+    if empty := [path.name for path in sorted(root.glob("[!._]*")) if path.is_dir() and path not in filled]:
         note(f"No videos in the folder(s) {first_few(empty)}.")
-    return placed
+    return samples
 
 
-def _as_split(folder: str) -> str | None:
-    return folder.lower() if folder.lower() in _TRAIN | _VALIDATION | _TEST else None
+def _find_clips(files: list[Path]) -> list[Footage]:
+    """Every video, and every folder of images. Images beside videos, or named after them, are thumbnails."""
+    videos = [path for path in files if is_video(path)]
+    with_videos = {path.parent for path in videos}
+    named_after = {path.with_suffix("") for path in videos}
+    frames: dict[Path, list[Path]] = {}
+    for path in filter(is_frame_image, files):
+        if path.parent not in with_videos and path.parent.parent / path.stem not in named_after:
+            frames.setdefault(path.parent, []).append(path)
+    return [*map(VideoFile, videos), *map(FrameImages.of, frames.values())]
+
+
+def _below_wrappers(source: Path, clips: list[Path]) -> Path:
+    """Archives unpack into a folder of their own. One folder that holds every clip, two levels down, is no class."""
+    root = source
+    while True:
+        below = [
+            parts for clip in clips if clip.is_relative_to(root) and len(parts := clip.relative_to(root).parts) > 1
+        ]
+        if len({parts[0] for parts in below}) != 1 or min(map(len, below)) < 3:
+            return root
+        root /= below[0][0]

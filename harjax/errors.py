@@ -1,7 +1,7 @@
 """The error that users see, and helpers that word it."""
 
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 
 class HarjaxError(Exception):
@@ -17,6 +17,10 @@ def unknown_name(kind: str, name: str, known: Collection[str]) -> HarjaxError:
 def first_few(names: Sequence[str], limit: int = 3) -> str:
     rest = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def changed_values(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    return [f"{key} was {value}, not {new[key]}" for key, value in old.items() if value != new[key]]
 
 
 def require_positive(settings: object, *fields: str) -> None:

@@ -19,7 +19,7 @@ def peak_memory_bytes() -> int:
 
 
 def tune_for_cpu() -> None:
-    """Call before JAX first computes. Does nothing where JAX may use an accelerator."""
+    """Call before JAX is imported. Does nothing where JAX may use an accelerator."""
     has_accelerator_plugin = find_spec("jax_plugins") or find_spec("libtpu")
     if has_accelerator_plugin and os.environ.get("JAX_PLATFORMS") != "cpu":
         return

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from harjax.data.index import SkippedVideo, VideoInfo
-from harjax.errors import HarjaxError, first_few
+from harjax.data.index import Index, SkippedVideo, Stream, VideoInfo
+from harjax.errors import HarjaxError, changed_values, first_few
 from harjax.recipe import Recipe
 from harjax.storage import Document, Record
 
@@ -14,8 +14,14 @@ class DataReference(Record):
     """Finds the run's data again for `evaluate`. Prediction needs none of it."""
 
     fingerprint: str
+    lineage: str
+    caveats: tuple[str, ...]
     relative_path: str  # from the run, for when the two have moved together
     absolute_path: str
+
+    def is_source(self, index: Index) -> bool:
+        """Whether this is the dataset that the run was trained on, as it was then or after updates."""
+        return index.fingerprint == self.fingerprint or index.lineage == self.lineage
 
 
 class Run(Document):
@@ -26,6 +32,7 @@ class Run(Document):
     harjax_version: str
     recipe: Recipe
     classes: tuple[str, ...]
+    stream: Stream
     fps: float
     short_side: int
     steps: int
@@ -49,20 +56,27 @@ class Run(Document):
         mine, theirs = (
             {**run.recipe.settings, "--protocol": run.protocol, "--fold": run.fold} for run in (self, other)
         )
-        found = [f"{key} was {value}, not {theirs[key]}" for key, value in mine.items() if value != theirs[key]]
+        found = changed_values(mine, theirs)
         if self.data.fingerprint != other.data.fingerprint:
             return [f"it was trained on other data, from {self.data.absolute_path}", *found]
         if not found and self.seen != other.seen:
             return ["its fold held other videos"]
         return found
 
-    def require_unseen(self, videos: Sequence[VideoInfo]) -> None:
-        """Refuses to score what the run has learnt from, under any name."""
-        hashes, groups = {video.sha256 for video in self.seen}, {video.group for video in self.seen} - {None}
-        leaks = {
-            "were used to train this run": [video.name for video in videos if video.sha256 in hashes],
-            "share a group with its training videos": [video.name for video in videos if video.group in groups],
-        }
+    def require_unseen(self, videos: Sequence[VideoInfo], index: Index, leaking: bool) -> None:
+        """Refuses to score what the run has learnt from, under any name.
+
+        Unless the protocol is labelled as leaking, that takes in the rest of each recording and of each group,
+        by what the run knew and by what `index` has learnt since.
+        """
+        contents = {video.content for video in self.seen}
+        hashes = {sha256 for video in self.seen for sha256 in video.hashes}
+        known = (*self.seen, *(video for video in index.videos if hashes.intersection(video.hashes)))
+        groups = {video.group for video in known if video.group}
+        leaks = {"were used to train this run": [video.name for video in videos if video.content in contents]}
+        if not leaking:
+            leaks["come from recordings that it trained on"] = [v.name for v in videos if hashes.intersection(v.hashes)]
+            leaks["share a group with its training videos"] = [v.name for v in videos if v.group in groups]
         for reason, names in leaks.items():
             if names:
                 raise HarjaxError(

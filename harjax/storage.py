@@ -12,16 +12,20 @@ from pydantic import BaseModel, ConfigDict
 
 from harjax.errors import HarjaxError
 
+MAX_TEXT_BYTES = 256 << 20
 _LOCK = ".lock"
 _PARTIAL = ".partial"
 
 
 def read_text(path: Path) -> str:
     """A file that a user wrote or saved."""
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise HarjaxError(f"{path} is larger than {MAX_TEXT_BYTES >> 20} MB, the limit for a list.")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise HarjaxError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        line = error.object[: error.start].count(b"\n") + 1
+        raise HarjaxError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8 (in Excel, CSV UTF-8).") from error
 
 
 @contextmanager
@@ -38,13 +42,14 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def claim(directory: Path, marker: str) -> Iterator[None]:
-    """Locks a directory that is new, empty, or ours because it holds the file `marker`."""
+def claim(directory: Path, *markers: str) -> Iterator[None]:
+    """Locks a directory that is new, empty, or ours because it holds one of the files `markers`."""
     if directory.exists() and not directory.is_dir():
         raise HarjaxError(f"{directory} is a file. Choose a folder for the output.")
     directory.mkdir(parents=True, exist_ok=True)
-    names = {path.name for path in directory.iterdir()} - {_LOCK, marker + _PARTIAL, ".DS_Store", "lost+found"}
-    if names and marker not in names:
+    harmless = {_LOCK, ".DS_Store", "lost+found", *(marker + _PARTIAL for marker in markers)}
+    names = {path.name for path in directory.iterdir()} - harmless
+    if names and names.isdisjoint(markers):
         raise HarjaxError(f"{directory} already holds other files. Choose a new or empty folder.")
     try:
         lock = FileLock(directory / _LOCK).acquire(blocking=False)

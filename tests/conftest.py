@@ -1,7 +1,9 @@
 import os
 import socket
+import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,6 +20,7 @@ os.environ.setdefault("JAX_PLATFORMS", "cpu")
 from hypothesis import settings  # noqa: E402
 
 import harjax  # noqa: E402
+from harjax.cli import commands, main  # noqa: E402
 from tests.support import TINY, class_folders  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -76,3 +79,19 @@ def model(run):
 @pytest.fixture(scope="session")
 def evaluation(run):
     return harjax.evaluate(run)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs a command in this process. An exception that would be a traceback fails the test."""
+    monkeypatch.setattr(commands, "tune_for_cpu", lambda: None)
+
+    def invoke(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["harjax", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=stopped.value.code, out=out, err=err)
+
+    return invoke

@@ -9,7 +9,7 @@ from tests.support import ROOT, python
 
 # A module may import only from its own layer and those after it.
 LAYERS = [
-    *("__main__", "cli", "workflows", "inference", "run", "recipe", "training", "data_builders", "data"),
+    *("__main__", "cli", "workflows", "reports", "inference", "run", "recipe", "training", "data_builders", "data"),
     *("models", "ops", "video", "metrics", "storage", "progress", "process", "lazy", "errors"),
 ]
 

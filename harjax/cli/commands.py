@@ -26,6 +26,14 @@ RunArgument = Annotated[Path, Argument(metavar="RUN", help="A run directory.")]
 SetOption = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting, as train.epochs=10.")
 ]
+DataOption = Annotated[Path, Option(help="A prepared dataset.")]
+ProtocolOption = Annotated[
+    str | None,
+    Option(
+        help="official, grouped[:FOLDS], leave-one-group-out, by-video[:FOLDS], or the leaking random[:SHARE|:FOLDS]. "
+        "Default: the dataset's usual one."
+    ),
+]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -45,27 +53,39 @@ def demo(out: Annotated[Path, Option(help="The folder to work in.")] = Path("har
 
 @app.command()
 def prepare(
-    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Folders of videos.")],
+    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Folders of class folders, CSVs or lists.")],
     out: Annotated[Path, Option(help="The dataset directory to write.")],
-    dataset: Annotated[str | None, Option(help="ucf101. Without it, each folder is a class.")] = None,
+    dataset: Annotated[
+        str | None,
+        Option(
+            help="The published dataset that the sources hold: ucf101, ucf50, ucf11, hmdb51, kth, weizmann, "
+            "ut_interaction, ut_tower, casia or hca."
+        ),
+    ] = None,
     fps: Annotated[float | None, Option(help="Frame rate. Default: the commonest, at most 30.")] = None,
     short_side: Annotated[int, Option(help="Shrink frames to at most this short side.")] = 256,
+    root: Annotated[Path | None, Option(help="Where a list's paths start. Default: its own folder.")] = None,
+    update: Annotated[bool, Option("--update", help="Rebuild if the sources or options have changed.")] = False,
+    beam: Annotated[
+        list[str] | None, Option(metavar="OPTION", help="Decode on Apache Beam, with this pipeline option. Repeats.")
+    ] = None,
 ) -> None:
-    """Decode videos once, into a dataset of frame records."""
+    """Decode videos once, into a dataset of frame records. The same command again resumes."""
+    from harjax.cli.dataset_output import print_dataset
     from harjax.workflows.prepare import prepare
 
-    output.print_dataset(out, prepare(sources, out, dataset=dataset, fps=fps, short_side=short_side))
+    index = prepare(sources, out, dataset=dataset, fps=fps, short_side=short_side, root=root, update=update, beam=beam)
+    print_dataset(out, index)
 
 
 @app.command()
 def train(
     recipe: RecipeArgument,
-    data: Annotated[Path, Option(help="A prepared dataset.")],
+    data: DataOption,
     out: Annotated[Path, Option(help="The run directory to write.")],
-    protocol: Annotated[
-        str | None, Option(help="official, grouped[:FOLDS] or by-video[:FOLDS]. Default: the first that fits.")
-    ] = None,
+    protocol: ProtocolOption = None,
     fold: Annotated[int, Option(help="The fold to hold out, from 1.")] = 1,
+    all_data: Annotated[bool, Option("--all-data", help="Hold nothing out, for a model to deploy.")] = False,
     settings: SetOption = None,
     checkpoint_seconds: Annotated[float, Option(min=0, help="Time between checkpoints.")] = 60,
 ) -> None:
@@ -73,9 +93,35 @@ def train(
     tune_for_cpu()
     from harjax.workflows.train import train
 
-    overrides = _overrides(settings)
-    train(recipe, data, out, protocol=protocol, fold=fold, overrides=overrides, checkpoint_seconds=checkpoint_seconds)
-    print(f"Training is finished. Next: {shlex.join(['harjax', 'evaluate', str(out)])}")
+    train(
+        recipe,
+        data,
+        out,
+        protocol=protocol,
+        fold=fold,
+        all_data=all_data,
+        overrides=_overrides(settings),
+        checkpoint_seconds=checkpoint_seconds,
+    )
+    following = ["predict", str(out), "VIDEO"] if all_data else ["evaluate", str(out)]
+    print(f"Training is finished. Next: {shlex.join(['harjax', *following])}")
+
+
+@app.command()
+def crossval(
+    recipe: RecipeArgument,
+    data: DataOption,
+    out: Annotated[Path, Option(help="The directory to write, with a run for each fold.")],
+    protocol: ProtocolOption = None,
+    settings: SetOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Train and score every fold. The same command again resumes."""
+    tune_for_cpu()
+    from harjax.workflows.crossval import crossval
+
+    result = crossval(recipe, data, out, protocol=protocol, overrides=_overrides(settings))
+    (output.print_json if json else output.print_cross_validation)(result)
 
 
 @app.command()
@@ -98,7 +144,7 @@ def evaluate(
 @app.command()
 def predict(
     run: RunArgument,
-    videos: Annotated[list[str], Argument(metavar="VIDEO...", help="Video files.")],
+    videos: Annotated[list[str], Argument(metavar="VIDEO...", help="Video files, or folders of frames.")],
     json: JsonOption = False,
 ) -> None:
     """Classify video files."""

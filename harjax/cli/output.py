@@ -5,16 +5,17 @@ from __future__ import annotations
 import dataclasses
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
+from harjax.errors import first_few
+
 if TYPE_CHECKING:
-    from harjax.data.index import Index
     from harjax.inference.model import Prediction
     from harjax.recipe import Recipe
     from harjax.workflows.bench import Benchmark
+    from harjax.workflows.crossval import CrossValidation
     from harjax.workflows.evaluate import Evaluation
 
 _WIDEST_MATRIX = 25  # classes; past this, lines would wrap
@@ -25,16 +26,13 @@ def print_json(result: Any, **first: Any) -> None:
     print(json.dumps({**first, **dataclasses.asdict(result)}), flush=True)
 
 
-def print_dataset(directory: Path, index: Index) -> None:
-    frames = sum(video.frames for video in index.videos)
-    print(
-        f"Prepared {directory}: {len(index.videos):,} videos in {len(index.classes)} classes, "
-        f"{frames:,} frames at {index.fps:.4g} a second."
-    )
-    if index.skipped:
-        print(f"Skipped {len(index.skipped)} unreadable file(s):")
-    for video in index.skipped:
-        print(f"  {video.name}: {video.reason}")
+def print_cross_validation(result: CrossValidation) -> None:
+    print(f"Folds of protocol {result.protocol}")
+    rows = [[fold.fold, f"{fold.correct}/{fold.videos}", f"{fold.accuracy:.1%}"] for fold in result.folds]
+    print_table(["Fold", "Right", "Accuracy"], rows)
+    spread = "" if result.deviation is None else f" (standard deviation {result.deviation:.1%})"
+    print(f"\nMean of the folds: {result.mean_accuracy:.1%}{spread}\n\nPooled over the folds")
+    print_evaluation(result)
 
 
 def print_evaluation(result: Evaluation) -> None:
@@ -44,10 +42,12 @@ def print_evaluation(result: Evaluation) -> None:
     count = f"{result.correct}/{result.videos} videos"
     print(f"Accuracy  {result.accuracy:.1%} ({count}; 95% interval {low:.1%} to {high:.1%})")
     print(f"Top-5     {result.top5:.1%}")
+    if missing := [f"{name} ({reason})" for name, reason in result.missing.items()]:
+        print(f"Missing   {len(missing)} video(s) could not be scored: {first_few(missing, 5)}")
     for caveat in result.caveats:
         print(f"Note      {caveat}")
     rows = [*result.per_class.items(), ("(macro)", result.macro), ("(weighted)", result.weighted)]
-    _print_table(
+    print_table(
         ["Class", "Precision", "Recall", "F1", "Videos"],
         [[name, f"{row.precision:.1%}", f"{row.recall:.1%}", f"{row.f1:.1%}", row.videos] for name, row in rows],
     )
@@ -56,7 +56,7 @@ def print_evaluation(result: Evaluation) -> None:
 
 def _print_confusion(classes: Sequence[str], confusion: list[list[int]]) -> None:
     if len(classes) <= _WIDEST_MATRIX:
-        _print_table(
+        print_table(
             ["Truth \\ predicted", *range(1, len(classes) + 1)],
             [[f"{n:>2} {classes[n - 1]}", *(count or "." for count in row)] for n, row in enumerate(confusion, 1)],
         )
@@ -68,7 +68,7 @@ def _print_confusion(classes: Sequence[str], confusion: list[list[int]]) -> None
         if count and truth != guess
     ]
     mistakes.sort(key=lambda mistake: -mistake[1])
-    _print_table(["Commonest mistakes (--json has the matrix)", "Videos"], mistakes[:_CONFUSIONS_SHOWN])
+    print_table(["Commonest mistakes (--json has the matrix)", "Videos"], mistakes[:_CONFUSIONS_SHOWN])
 
 
 def print_prediction(video: str, prediction: Prediction) -> None:
@@ -98,7 +98,7 @@ def print_settings(recipe: Recipe) -> None:
         print(f"{key} = {json.dumps(value)}")
 
 
-def _print_table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> None:
+def print_table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> None:
     """The first column is set left and the others right, by their width on a terminal."""
     lines = [[str(cell) for cell in line] for line in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]

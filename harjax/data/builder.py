@@ -2,37 +2,49 @@
 
 import abc
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.dataset_builder import FileReaderBuilder
 
-from harjax.data.index import Index, Plan, SkippedVideo, StoredVideo
-from harjax.data.shards import FRAMES_PER_RECORD, SPLIT, ShardReport, write_shards
-from harjax.data.sources import SourceVideo
+from harjax.data import codec
+from harjax.data.cutting import Recording
+from harjax.data.index import Index, Plan
+from harjax.data.shards import ShardJob, run_on_threads
+from harjax.data.sources import Listing
 from harjax.errors import HarjaxError
+
+SPLIT = "videos"
+_MAX_SHARDS = 128  # a reader keeps every shard open
+_MIN_RECORDINGS_PER_SHARD = 4
+_SHARD_PATTERN = f"harjax_*-{SPLIT}-*.array_record-*"
 
 
 class VideoDatasetBuilder(FileReaderBuilder):
-    """A subclass lists videos with their labels, groups and official folds. The rest is shared.
+    """A subclass lists samples with their labels, groups and official folds. The rest is shared.
 
-    TFDS's own writers do not serve: one spills through TensorFlow past 1 GB, the other is sequential, and
-    neither resumes. This one streams shards straight into `data_dir`.
+    TFDS's own writers do not serve: one spills through TensorFlow past 1 GB, the other is sequential, and neither
+    resumes. This one streams shards straight into `data_dir`. Their names hold the plan's fingerprint, so a new
+    build grows beside the old one, which stays whole until the new index replaces its own.
     """
 
     VERSION = tfds.core.Version(f"{Index.FORMAT_VERSION}.0.0")
 
     @classmethod
     @abc.abstractmethod
-    def list_videos(cls, sources: Sequence[Path]) -> list[SourceVideo]:
-        """The dataset's videos under the folders that the user gave, in a fixed order."""
+    def list_samples(cls, sources: Sequence[Path]) -> Listing:
+        """The dataset's samples among the files and folders that the user gave."""
 
-    def __init__(self, plan: Plan, paths: Sequence[Path], data_dir: Path) -> None:
-        """`paths` are the files of `plan.videos`."""
-        self._plan, self._paths = plan, paths
+    def __init__(
+        self,
+        plan: Plan,
+        recordings: Sequence[Recording],
+        data_dir: Path,
+        run_jobs: Callable[[Sequence[ShardJob]], None] = run_on_threads,
+    ) -> None:
+        self._plan, self._recordings, self._run_jobs = plan, recordings, run_jobs
         super().__init__(data_dir=data_dir.absolute(), file_format="array_record")
 
     def download_and_prepare(self, **_: Any) -> None:
@@ -40,15 +52,31 @@ class VideoDatasetBuilder(FileReaderBuilder):
         self._download_and_prepare()
 
     def _download_and_prepare(self, *_: Any, **__: Any) -> None:
-        directory = Path(self.data_dir)
-        reports = write_shards(self._plan, self._paths, directory, self.info.features.serialize_example)
-        index = self._index(reports)
-        if not index.videos:
-            first = index.skipped[0]
-            raise HarjaxError(f"None of the videos can be read. The first, {first.name}: {first.reason}.")
-        split = tfds.core.SplitInfo(
-            SPLIT, [report.records for report in reports], sum(report.size for report in reports)
+        directory, plan = Path(self.data_dir), self._plan
+        template = tfds.core.ShardedFileTemplate(
+            data_dir=directory,
+            template=f"{{DATASET}}-{{SPLIT}}-{plan.fingerprint}.{{FILEFORMAT}}-{{SHARD_X_OF_Y}}",
+            dataset_name=self.name,
+            split=SPLIT,
+            filetype_suffix="array_record",
         )
+        jobs = self._jobs(template)
+        self._run_jobs(jobs)
+        reports = [job.report() for job in jobs]
+        index = Index(
+            **plan.model_dump(exclude={"videos"}),
+            fingerprint=plan.fingerprint,
+            lineage=Index.read(directory).lineage if (directory / Index.FILE).exists() else plan.fingerprint,
+            frames_per_record=codec.FRAMES_PER_RECORD,
+            shards=tuple(job.path.name for job in jobs),
+            videos=tuple(sorted((v for report in reports for v in report.videos), key=lambda video: video.name)),
+            skipped=tuple(sorted((v for report in reports for v in report.skipped), key=lambda video: video.name)),
+        )
+        if not index.videos:
+            remove_leftovers(directory)
+            raise HarjaxError(f"None of the videos can be used. {index.skipped[0].name}: {index.skipped[0].reason}.")
+        size = sum(job.path.stat().st_size for job in jobs)
+        split = tfds.core.SplitInfo(SPLIT, [report.records for report in reports], size, filename_template=template)
         self.info.set_splits(tfds.core.SplitDict([split]))
         with tempfile.TemporaryDirectory(dir=directory, prefix=".") as staging:
             self.info.write_to_directory(staging)
@@ -57,36 +85,36 @@ class VideoDatasetBuilder(FileReaderBuilder):
                 path.replace(directory / path.name)
         index.write(directory)
 
-    def _index(self, reports: Sequence[ShardReport]) -> Index:
-        stored, skipped, first_record = [], [], 0
-        outcomes = (outcome for report in reports for outcome in report.outcomes)
-        for video, outcome in zip(self._plan.videos, outcomes, strict=True):
-            if outcome.problem:
-                skipped.append(SkippedVideo(**video.model_dump(), reason=outcome.problem))
-            else:
-                stored.append(StoredVideo(**video.model_dump(), frames=outcome.frames, first_record=first_record))
-                first_record += outcome.records
-        return Index(
-            **self._plan.model_dump(exclude={"videos"}),
-            frames_per_record=FRAMES_PER_RECORD,
-            videos=tuple(stored),
-            skipped=tuple(skipped),
-        )
+    def _jobs(self, template: tfds.core.ShardedFileTemplate) -> list[ShardJob]:
+        recordings, plan = self._recordings, self._plan
+        # A few long recordings get a shard each, so that they still spread over the cores.
+        count = min(_MAX_SHARDS, max(min(len(recordings), 16), len(recordings) // _MIN_RECORDINGS_PER_SHARD))
+        return [
+            ShardJob(number, Path(path), recordings[number::count], plan.fps, plan.short_side)
+            for number, path in enumerate(template.sharded_filepaths(count))
+        ]
 
     def _info(self) -> tfds.core.DatasetInfo:
-        features = {
-            "video": tfds.features.Text(doc="The video's name in index.json"),
-            "label": tfds.features.Text(doc="The class's name"),
-            "start": tfds.features.Scalar(np.int64, doc="The place of the first frame in the video"),
-            # Sequence(Image) would decode every frame, and Video needs TensorFlow.
-            "frames": tfds.features.Tensor(shape=(None,), dtype=np.str_, doc="Consecutive frames, as JPEG"),
-        }
-        return _LocalInfo(builder=self, description=self.__doc__, features=tfds.features.FeaturesDict(features))
+        return _FreshInfo(builder=self, description=self.__doc__, features=codec.features())
 
     def _build_data_dir(self, given_data_dir: str) -> tuple[str, str]:
         return given_data_dir, given_data_dir
 
 
-class _LocalInfo(tfds.core.DatasetInfo):
+class _FreshInfo(tfds.core.DatasetInfo):
+    """Describes the build in hand, and no other."""
+
     def initialize_from_bucket(self) -> None:
         """TFDS would look a new dataset up in its public bucket."""
+
+    def read_from_directory(self, dataset_info_dir: object) -> None:
+        """TFDS would take over the shards of the build that this one replaces."""
+
+
+def remove_leftovers(directory: Path) -> None:
+    """Deletes all of any build's files that the index does not name."""
+    current = Index.read(directory).shards if (directory / Index.FILE).exists() else ()
+    for path in directory.glob(_SHARD_PATTERN):
+        if path.name not in current:
+            path.unlink()
+    (directory / Plan.FILE).unlink(missing_ok=True)

@@ -8,46 +8,75 @@ from typing import Literal, Self
 from harjax.errors import HarjaxError
 from harjax.storage import Document, Record
 
-Side = Literal["train", "test", "unused"]
+Side = Literal["train", "validation", "test", "unused"]
+Stream = Literal["frames", "masks"]
+Span = tuple[float, float | None]  # seconds into a recording; None is its end
 
 
 class VideoInfo(Record):
+    """One sample: a whole recording, or a span of one."""
+
     name: str
     label: str
     group: str | None = None  # what must never stand on both sides of a split
     official: tuple[Side, ...] = ()  # its side in each official fold
-    sha256: str = ""
+    span: Span | None = None
+    hashes: tuple[str, ...] = ()  # SHA-256 of the whole recording behind each of its streams
+
+    @property
+    def info(self) -> "VideoInfo":
+        """Without what a subclass adds."""
+        return VideoInfo(**{field: getattr(self, field) for field in VideoInfo.model_fields})
+
+    @property
+    def content(self) -> tuple[tuple[str, ...], Span | None]:
+        """Equal for the same pictures under any name."""
+        return self.hashes, self.span
 
 
 class StoredVideo(VideoInfo):
-    frames: int
+    lengths: dict[Stream, int]  # frames in each stream that it has
+    source_fps: float | None
+    shard: int
     first_record: int
+    problem: str | None = None  # why a stream is absent that its source should have given
 
 
 class SkippedVideo(VideoInfo):
     reason: str
 
 
-class Plan(Document):
-    """Written before any record, so that an unfinished build can tell whether it is being asked to go on."""
+class _Contents(Document):
+    dataset: str
+    fps: float
+    short_side: int
+    protocol: str  # the default one
+    caveats: tuple[str, ...] = ()  # to be said beside any score
+
+
+class Plan(_Contents):
+    """What a build is to hold. It lies in the directory until the build is done."""
 
     FILE = "plan.json"
 
-    builder: str
-    fps: float
-    short_side: int
-    videos: tuple[VideoInfo, ...]
+    videos: tuple[VideoInfo, ...]  # by name
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for the same videos prepared the same way, wherever they lie."""
+        videos = [(v.name, v.label, v.group, v.official, v.span, v.hashes) for v in self.videos]
+        return hashlib.sha256(json.dumps([self.dataset, self.fps, self.short_side, videos]).encode()).hexdigest()[:16]
 
 
-class Index(Document):
-    """Written last: a directory that has it is complete."""
+class Index(_Contents):
+    """Replacing this file is what makes a build the directory's content."""
 
     FILE = "index.json"
 
-    builder: str
-    fps: float
-    short_side: int
+    fingerprint: str  # of its plan
+    lineage: str  # the fingerprint of the first build, which updates keep
     frames_per_record: int
+    shards: tuple[str, ...]
     videos: tuple[StoredVideo, ...]
     skipped: tuple[SkippedVideo, ...]
 
@@ -66,7 +95,22 @@ class Index(Document):
         return tuple(sorted({video.label for video in self.videos}))
 
     @property
-    def fingerprint(self) -> str:
-        """Equal for the same videos prepared the same way, wherever they lie."""
-        videos = [(video.name, video.label, video.group, video.official, video.sha256) for video in self.videos]
-        return hashlib.sha256(json.dumps([self.fps, self.short_side, videos]).encode()).hexdigest()
+    def main_stream(self) -> Stream:
+        """What a network sees: the frames, unless most videos have only masks."""
+        with_frames = sum("frames" in video.lengths for video in self.videos)
+        return "frames" if 2 * with_frames >= len(self.videos) else "masks"
+
+    @property
+    def plan(self) -> Plan:
+        videos = sorted((video.info for video in (*self.videos, *self.skipped)), key=lambda video: video.name)
+        return Plan(**self.model_dump(include=set(_Contents.model_fields)), videos=tuple(videos))
+
+    def having(self, stream: Stream) -> Self:
+        """The index as a consumer of one stream sees it: a video without that stream counts as skipped."""
+        lacking = (
+            SkippedVideo(**video.info.model_dump(), reason=video.problem or f"it has no {stream}")
+            for video in self.videos
+            if stream not in video.lengths
+        )
+        videos = tuple(video for video in self.videos if stream in video.lengths)
+        return self.model_copy(update={"videos": videos, "skipped": (*self.skipped, *lacking)})

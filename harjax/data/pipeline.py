@@ -31,7 +31,8 @@ class Examples:
     @classmethod
     def of_split(cls, dataset: Dataset, split: Split, window: Window) -> "Examples":
         numbers = {name: number for number, name in enumerate(dataset.index.classes)}
-        clips = [dataset.clip(video) for video in split.train]
+        stream = dataset.index.main_stream
+        clips = [dataset.clip(video, stream) for video in split.train]
         return cls(clips, [numbers[video.label] for video in split.train], window)
 
     def __len__(self) -> int:
@@ -67,5 +68,5 @@ def batches(
     Each holds `frames`, uint8 `[B, T, H, W, 3]`, and `labels`, int32 `[B]`, which number `index.classes`.
     """
     dataset = data if isinstance(data, Dataset) else Dataset(data)
-    split = make_split(dataset.index, protocol, fold)
+    split = make_split(dataset.usable, protocol, fold)
     return Examples.of_split(dataset, split, window or Window()).batches(batch_size, seed, start)

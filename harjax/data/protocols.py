@@ -1,103 +1,198 @@
-"""Folds as lists over the index. A group, or a file's content, never stands on both sides."""
+"""Folds as lists over the index. A group, or a file's content, never stands on both sides, except in `random`."""
 
+import hashlib
+import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from scipy.cluster.hierarchy import DisjointSet
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from harjax.data.index import Index, SkippedVideo, StoredVideo, VideoInfo
 from harjax.errors import HarjaxError, first_few, unknown_name
-from harjax.progress import note
+from harjax.video.images import natural_order
 
-PROTOCOLS = ("official", "grouped", "by-video")
+PROTOCOLS = ("official", "grouped", "leave-one-group-out", "by-video", "random")
+ALL_DATA = "all-data"
 _DEFAULT_FOLDS = 5
+_DEFAULT_TEST_SHARE = 0.3
+
+Videos = tuple[StoredVideo, ...]
 
 
 @dataclass(frozen=True)
 class Split:
     protocol: str
     fold: int
-    train: tuple[StoredVideo, ...]
-    test: tuple[StoredVideo, ...]
+    train: Videos
+    test: Videos
     unreadable: tuple[SkippedVideo, ...]  # what the test side would or might have held too
+    withheld: Videos = ()  # listed for training, but with a test video's content or group
+
+    @property
+    def problem(self) -> str | None:
+        """Why this fold cannot be trained and scored."""
+        if not self.train and self.withheld:
+            names = first_few([video.name for video in self.withheld])
+            return f"has no training video that shares neither recording nor group with its test side ({names})"
+        if not self.train or not (self.test or self.protocol == ALL_DATA):
+            return f"has no {'test' if self.train else 'training'} videos in this data"
+        return None
 
 
-def default_protocol(index: Index) -> str:
-    if any(video.official for video in index.videos):
+def is_leaking(protocol: str) -> bool:
+    return protocol.startswith("random")
+
+
+def best_protocol(videos: Sequence[VideoInfo]) -> str:
+    if any(video.official for video in videos):
         return "official"
-    return "grouped" if all(video.group for video in index.videos) else "by-video"
+    return "grouped" if all(video.group for video in videos) else "by-video"
 
 
 def make_split(index: Index, protocol: str | None = None, fold: int = 1) -> Split:
-    protocol = protocol or default_protocol(index)
-    name, colon, number = protocol.partition(":")
-    if name not in PROTOCOLS:
-        raise unknown_name("protocol", name, PROTOCOLS)
-    if colon and (name == "official" or not number.isdecimal() or int(number) < 2):
-        raise HarjaxError(f"Protocol '{protocol}': only grouped and by-video take a number, of 2 folds or more.")
-    split = _official(index, fold) if name == "official" else _k_fold(index, name, int(number or 0), fold)
-    for side, videos in (("training", split.train), ("test", split.test)):
-        if not videos:
-            hint = " Try --protocol grouped." if name == "official" else ""
-            raise HarjaxError(f"Fold {fold} of protocol {split.protocol} has no {side} videos here.{hint}")
+    """One fold, counted from 1."""
+    splits = make_splits(index, protocol)
+    if not 1 <= fold <= len(splits):
+        folds = f"folds 1 to {len(splits)}" if len(splits) > 1 else "one fold"
+        raise HarjaxError(f"There is no fold {fold}: protocol {splits[0].protocol} has {folds}.")
+    split = splits[fold - 1]
+    if split.problem:
+        raise HarjaxError(
+            f"Fold {fold} of protocol {split.protocol} {split.problem}. Choose another --fold or --protocol."
+        )
     return split
 
 
-def _official(index: Index, fold: int) -> Split:
+def make_splits(index: Index, protocol: str | None = None) -> list[Split]:
+    """Every fold of a protocol, by default the dataset's own. Its name comes back with its number filled in."""
+    protocol = protocol or index.protocol
+    name, number = _parse(protocol)
+    videos = index.videos
+    if name == ALL_DATA:
+        return [Split(ALL_DATA, 1, videos, (), ())]
+    if name == "official":
+        return list(_official(index))
+    if name in ("grouped", "leave-one-group-out") and (unknown := [v.name for v in videos if not v.group]):
+        raise HarjaxError(f"Protocol {name} needs groups, and {first_few(unknown)} have none. Use --protocol by-video.")
+    if name == "leave-one-group-out":
+        tests, title = _each_family(videos), name
+    elif name == "random":
+        number = number or _DEFAULT_TEST_SHARE
+        units = [_scrambled(video.content) for video in videos]
+        tests = [_random_share(videos, units, number)] if number < 1 else _stratified(videos, units, int(number))
+        title = f"random:{number:g} (leaking)"
+    else:  # by-video too keeps together whatever is known to belong together
+        tests = _stratified(videos, _family_hashes(videos), int(number))
+        title = f"{name}:{len(tests)}"
+    return [
+        Split(
+            title,
+            fold,
+            train=tuple(video for place, video in enumerate(videos) if place not in test),
+            test=tuple(video for place, video in enumerate(videos) if place in test),
+            unreadable=index.skipped,
+        )
+        for fold, test in enumerate(tests, start=1)
+    ]
+
+
+def _parse(protocol: str) -> tuple[str, float]:
+    """The name and the number, which is 0 if there is none."""
+    name, colon, number = protocol.removesuffix(" (leaking)").partition(":")
+    if name not in (*PROTOCOLS, ALL_DATA):
+        raise unknown_name("protocol", name, PROTOCOLS)
+    is_folds = name in ("grouped", "by-video", "random") and number.isdecimal() and int(number) >= 2
+    is_share = name == "random" and re.fullmatch(r"0?\.\d*[1-9]\d*", number)
+    if colon and not (is_folds or is_share):
+        raise HarjaxError(
+            f"Protocol '{protocol}': grouped, by-video and random take a number of folds from 2, as grouped:5, "
+            "and random also a test share, as random:0.3."
+        )
+    return name, float(number or 0)
+
+
+def _official(index: Index) -> Iterator[Split]:
     folds = max(len(video.official) for video in index.videos)
     if not folds:
-        raise HarjaxError(f"This dataset has no official folds. Use --protocol {default_protocol(index)}.")
-    _check_fold(fold, folds, "official")
+        raise HarjaxError(f"This dataset has no official folds. Its usual protocol is {index.protocol}.")
+    placed = list(zip(index.videos, families(index.videos), strict=True))
+    for fold in range(folds):
+        test = [(video, family) for video, family in placed if video.official[fold] == "test"]
+        listed = [(video, family) for video, family in placed if video.official[fold] == "train"]
+        tested = {family for _, family in test}
+        # The test list is what makes scores comparable, so it is the training side that gives way.
+        yield Split(
+            "official",
+            fold + 1,
+            train=tuple(video for video, family in listed if family not in tested),
+            test=tuple(video for video, _ in test),
+            unreadable=tuple(video for video in index.skipped if video.official[fold] == "test"),
+            withheld=tuple(video for video, family in listed if family in tested),
+        )
 
-    def is_on(side: str, video: VideoInfo) -> bool:
-        return video.official[fold - 1 : fold] == (side,)
 
-    families = dict(zip(index.videos, _families(index.videos), strict=True))
-    test = tuple(video for video in index.videos if is_on("test", video))
-    tested = {families[video] for video in test}
-    listed = [video for video in index.videos if is_on("train", video)]
-    # The test list is what makes scores comparable, so it is the training side that gives way.
-    if leaks := [video.name for video in listed if families[video] in tested]:
-        note(f"Not training on {len(leaks)} video(s) with a test video's content or group: {first_few(leaks)}")
-    train = tuple(video for video in listed if families[video] not in tested)
-    return Split("official", fold, train, test, tuple(video for video in index.skipped if is_on("test", video)))
+def _each_family(videos: Videos) -> list[set[int]]:
+    """In the order of their groups' names, with 9 before 10."""
+    members: dict[int, set[int]] = {}
+    for place, family in enumerate(families(videos)):
+        members.setdefault(family, set()).add(place)
+    _require_units(len(members), 2)
+    return sorted(members.values(), key=lambda test: min(natural_order(videos[place].group or "") for place in test))
 
 
-def _k_fold(index: Index, name: str, folds: int, fold: int) -> Split:
-    """Stratified folds. `by-video` differs only in its name: it too keeps together whatever is known to be."""
-    from sklearn.model_selection import StratifiedGroupKFold  # a second to import, and rarely needed
+def _stratified(videos: Videos, units: Sequence[str], folds: int) -> list[set[int]]:
+    from sklearn.model_selection import StratifiedGroupKFold  # a second to import, and not always needed
 
-    if name == "grouped" and not all(video.group for video in index.videos):
-        raise HarjaxError("Not all of these videos have a known group. Use --protocol by-video.")
-    families, labels = _families(index.videos), [video.label for video in index.videos]
-    most = max(Counter(label for label, _ in set(zip(labels, families, strict=True))).values())
-    folds = folds or max(2, min(_DEFAULT_FOLDS, most))
-    if folds > most:
-        unit = "groups" if name == "grouped" else "different videos"
-        raise HarjaxError(f"{folds} folds need {folds} {unit} of a class, and no class has more than {most}.")
-    _check_fold(fold, folds, f"{name}:{folds}")
+    labels = [video.label for video in videos]
+    available = min(len(set(units)), max(Counter(labels).values()))
+    folds = folds or max(2, min(_DEFAULT_FOLDS, available))
+    _require_units(available, folds)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # about classes with few videos
-        train, test = list(StratifiedGroupKFold(folds).split(labels, labels, families))[fold - 1]
-    sides = (tuple(index.videos[place] for place in places) for places in (train, test))
-    return Split(f"{name}:{folds}", fold, next(sides), next(sides), index.skipped)
+        return [set(test.tolist()) for _, test in StratifiedGroupKFold(folds).split(labels, labels, units)]
 
 
-def _check_fold(fold: int, folds: int, protocol: str) -> None:
-    if not 1 <= fold <= folds:
-        raise HarjaxError(f"There is no fold {fold}: protocol {protocol} has folds 1 to {folds}.")
+def _random_share(videos: Videos, units: Sequence[str], share: float) -> set[int]:
+    """That share of each class, leaving it at least one video to train on."""
+    by_class: dict[str, set[str]] = {}
+    for video, unit in zip(videos, units, strict=True):
+        by_class.setdefault(video.label, set()).add(unit)
+    tested = {u for found in by_class.values() for u in sorted(found)[: min(round(share * len(found)), len(found) - 1)]}
+    return {place for place, unit in enumerate(units) if unit in tested}
 
 
-def _families(videos: Sequence[VideoInfo]) -> list[str]:
-    """Names each video's family: all that a chain of shared groups or identical files links it to.
+def _require_units(available: int, folds: int) -> None:
+    if available < folds:
+        raise HarjaxError(
+            f"This data is too small for {folds} folds: it has only {available} independent group(s) or video(s) to "
+            "a class. Add recordings, use fewer folds, or train with --all-data."
+        )
 
-    The name is the family's least content hash, so that folds are shuffled and yet ignore file names.
-    """
-    links: DisjointSet = DisjointSet(video.sha256 for video in videos)
-    first_of_group: dict[str, str] = {}
-    for video in videos:
-        if video.group:
-            links.merge(video.sha256, first_of_group.setdefault(video.group, video.sha256))
-    names = {member: least for family in links.subsets() for least in [min(family)] for member in family}
-    return [names[video.sha256] for video in videos]
+
+def families(videos: Sequence[VideoInfo]) -> list[int]:
+    """Numbers each video's family: all that a chain of shared groups or shared recordings links it to."""
+    first_with: dict[tuple[str, str], int] = {}
+    edges = [
+        (place, first_with.setdefault(link, place))
+        for place, video in enumerate(videos)
+        for link in (("group", video.group or video.hashes[0]), *(("hash", sha256) for sha256 in video.hashes))
+    ]
+    graph = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=(len(videos), len(videos)))
+    return connected_components(graph, directed=False)[1].tolist()
+
+
+def _family_hashes(videos: Videos) -> list[str]:
+    """Each video's family by its least content hash, so that folds do not depend on file names."""
+    numbers = families(videos)
+    least: dict[int, str] = {}
+    for video, family in zip(videos, numbers, strict=True):
+        least[family] = min(least.get(family, "~"), *video.hashes)
+    return [least[family] for family in numbers]
+
+
+def _scrambled(key: Hashable) -> str:
+    """Sorting by this is a shuffle that needs no seed."""
+    return hashlib.sha256(repr(key).encode()).hexdigest()

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import simplejpeg
-import tensorflow_datasets as tfds
+from array_record.python.array_record_module import ArrayRecordReader
 
-from harjax.data.index import Index, StoredVideo
-from harjax.data.shards import SPLIT
+from harjax.data import codec
+from harjax.data.index import Index, StoredVideo, Stream
 from harjax.errors import HarjaxError
 
 
@@ -21,42 +20,50 @@ class Dataset:
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self.directory = Path(directory)
         self.index = Index.open(self.directory)
-        try:
-            self._records = tfds.builder_from_directory(self.directory.absolute()).as_data_source(SPLIT)
-        except (OSError, ValueError) as error:
-            raise self._damaged(error) from error
+        # All are opened now, so that an update of the directory cannot take one from a running job.
+        self._shards = [self._open(name) for name in self.index.shards]
 
-    def clip(self, video: StoredVideo) -> "RecordClip":
-        return RecordClip(self, video)
+    @property
+    def usable(self) -> Index:
+        """The index, less any video without the stream that networks see."""
+        return self.index.having(self.index.main_stream)
 
-    def jpegs(self, record: int) -> Sequence[bytes]:
+    def clip(self, video: StoredVideo, stream: Stream = "frames") -> "RecordClip":
+        return RecordClip(self, video, stream)
+
+    def record(self, shard: int, number: int) -> bytes:
         try:
-            return self._records[record]["frames"]
+            return self._shards[shard].read([number])[0]
         except (RuntimeError, IndexError) as error:
-            raise self._damaged(error) from error
+            raise self._damaged(self.index.shards[shard]) from error
 
-    def _damaged(self, error: Exception) -> HarjaxError:
-        cause = str(error).strip().splitlines()[0]
-        return HarjaxError(f"{self.directory} is damaged; prepare it again in a new folder. ({cause})")
+    def _open(self, name: str) -> ArrayRecordReader:
+        try:
+            reader = ArrayRecordReader(str(self.directory / name), "readahead_buffer_size:0", file_reader_buffer_size=1 << 15)
+        except RuntimeError as error:
+            raise self._damaged(name) from error
+        if not reader.ok():
+            raise self._damaged(name)
+        return reader
+
+    def _damaged(self, shard: str) -> HarjaxError:
+        return HarjaxError(
+            f"{self.directory / shard} is missing or damaged. Prepare the dataset again, in a new folder."
+        )
 
 
 @dataclass(frozen=True)
 class RecordClip:
     dataset: Dataset
     video: StoredVideo
+    stream: Stream
 
     def __len__(self) -> int:
-        return self.video.frames
+        return self.video.lengths[self.stream]
 
     def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
         length = self.dataset.index.frames_per_record
-        for record, wanted in itertools.groupby(indices, lambda index: index // length):
-            jpegs = self.dataset.jpegs(self.video.first_record + int(record))
-            yield from (_decode(jpegs[index % length], at_least) for index in wanted)
-
-
-def _decode(jpeg: bytes, at_least: int | None) -> np.ndarray:
-    height, width, *_ = simplejpeg.decode_jpeg_header(jpeg)
-    # Halving is nearly free in the DCT; libjpeg's other ratios are slower than the full size.
-    factor = next((f for f in (8, 4, 2) if at_least and min(height, width) >= f * at_least), 1)
-    return simplejpeg.decode_jpeg(jpeg, min_height=-(-height // factor), min_width=-(-width // factor))
+        for run, wanted in itertools.groupby(indices, lambda index: index // length):
+            record = self.dataset.record(self.video.shard, self.video.first_record + int(run))
+            images = codec.decode_record(record, self.stream)
+            yield from (codec.decode_picture(images[index % length], self.stream, at_least) for index in wanted)

@@ -1,125 +1,132 @@
-"""Decodes videos into ArrayRecord shards, in parallel, resuming by shard."""
+"""Writes ArrayRecord shards. Each is a job of its own, which any worker can do and none need do twice."""
 
-import itertools
-import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import simplejpeg
 from array_record.python.array_record_module import ArrayRecordWriter
 
-from harjax.data.index import Plan
+from harjax.data.codec import FRAMES_PER_RECORD, encode_record
+from harjax.data.cutting import Recording, SpooledStream
+from harjax.data.index import SkippedVideo, StoredVideo, Stream
 from harjax.errors import HarjaxError
 from harjax.process import usable_cores
 from harjax.progress import progress_bar
 from harjax.storage import Record, replacing
-from harjax.video.decode import VideoError, open_video
 
-SPLIT = "videos"
-FRAMES_PER_RECORD = 32
-JPEG_QUALITY = 90
-_MAX_SHARDS = 256  # a reader keeps every shard open
-_MIN_VIDEOS_PER_SHARD = 4
 _SPOOL_BYTES = 32 << 20
-_REPORTS = ".shards"
-
-Serialize = Callable[[dict[str, Any]], bytes]
-
-
-class Outcome(Record):
-    frames: int = 0
-    records: int = 0
-    problem: str | None = None
 
 
 class ShardReport(Record):
-    outcomes: tuple[Outcome, ...]
-    size: int
+    videos: list[StoredVideo]
+    skipped: list[SkippedVideo]
+    records: int
+
+
+@dataclass(frozen=True)
+class ShardJob:
+    number: int
+    path: Path
+    recordings: Sequence[Recording]
+    fps: float
+    short_side: int
 
     @property
-    def records(self) -> int:
-        return sum(outcome.records for outcome in self.outcomes)
+    def size(self) -> int:
+        return sum(len(recording.videos) for recording in self.recordings)
 
+    @property
+    def is_done(self) -> bool:
+        return self._report_path.exists() and self.path.exists()
 
-def write_shards(plan: Plan, paths: Sequence[Path], directory: Path, serialize: Serialize) -> list[ShardReport]:
-    """Uses threads: decoding, resizing and JPEG encoding all release the GIL, and none can outlive a kill."""
-    count = min(_MAX_SHARDS, max(1, len(paths) // _MIN_VIDEOS_PER_SHARD))
-    (directory / _REPORTS).mkdir(exist_ok=True)
-    with progress_bar("Decoding", len(paths)) as advance, ThreadPoolExecutor(usable_cores()) as pool:
-        writer = _ShardWriter(plan, paths, directory, count, serialize, advance)
-        try:
-            return list(pool.map(writer.write, range(count)))
-        finally:
-            writer.cancelled.set()
+    @property
+    def _report_path(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.json")
 
+    def report(self) -> ShardReport:
+        return ShardReport.model_validate_json(self._report_path.read_bytes())
 
-def remove_reports(directory: Path) -> None:
-    """The index holds all that they said."""
-    shutil.rmtree(directory / _REPORTS, ignore_errors=True)
-
-
-@dataclass
-class _ShardWriter:
-    plan: Plan
-    paths: Sequence[Path]
-    directory: Path
-    count: int
-    serialize: Serialize
-    advance: Callable[[], None]
-    cancelled: threading.Event = field(default_factory=threading.Event)
-
-    def write(self, shard: int) -> ShardReport:
-        path = self.directory / f"{self.plan.builder}-{SPLIT}.array_record-{shard:05d}-of-{self.count:05d}"
-        report_path = self.directory / _REPORTS / f"{shard}.json"
-        videos = range(len(self.paths) * shard // self.count, len(self.paths) * (shard + 1) // self.count)
-        if report_path.exists() and path.exists():
-            for _ in videos:
-                self.advance()
-            return ShardReport.model_validate_json(report_path.read_bytes())
-        with replacing(path) as partial:
+    def run(self, on_frame: Callable[[], None] = lambda: None, on_video: Callable[[], None] = lambda: None) -> None:
+        stored, skipped, count = [], [], 0
+        with replacing(self.path) as partial:
             try:
-                with closing(ArrayRecordWriter(str(partial), "group_size:1,uncompressed")) as records:
-                    outcomes = tuple(self._append(video, records) for video in videos)
+                with closing(ArrayRecordWriter(str(partial), "group_size:1,uncompressed")) as writer:
+                    for recording in self.recordings:
+                        for video, records in self._cut(recording, on_frame):
+                            if isinstance(video, SkippedVideo):
+                                skipped.append(video)
+                            else:
+                                stored.append(video.model_copy(update={"first_record": count}))
+                            for record in records:
+                                writer.write(record)
+                                count += 1
+                            on_video()
             except RuntimeError as error:
-                raise HarjaxError(f"Cannot write {path}: {error}") from error
-        report = ShardReport(outcomes=outcomes, size=path.stat().st_size)
-        with replacing(report_path) as partial:
-            partial.write_text(report.model_dump_json(), encoding="utf-8")
-        return report
+                raise HarjaxError(f"Cannot write {self.path}: {error}") from error
+        with replacing(self._report_path) as partial:
+            partial.write_bytes(ShardReport(videos=stored, skipped=skipped, records=count).model_dump_json().encode())
 
-    def _append(self, video: int, records: ArrayRecordWriter) -> Outcome:
-        """Holds a video's records back until it has decoded to the end, so a damaged one leaves nothing."""
-        info = self.plan.videos[video]
-        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=str(self.directory)) as spool:
-            frames, sizes = 0, []
-            try:
-                for run in self._runs_of_jpegs(self.paths[video]):
-                    example = {"video": info.name, "label": info.label, "start": frames, "frames": run}
-                    sizes.append(spool.write(self.serialize(example)))
-                    frames += len(run)
-            except VideoError as error:
-                return Outcome(problem=error.reason)
-            finally:
-                self.advance()
-            spool.seek(0)
-            for size in sizes:
-                records.write(spool.read(size))
-        return Outcome(frames=frames, records=len(sizes))
+    def _cut(
+        self, recording: Recording, on_frame: Callable[[], None]
+    ) -> Iterator[tuple[StoredVideo | SkippedVideo, Iterable[bytes]]]:
+        """Each video of a recording, with its records."""
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=str(self.path.parent)) as spool:
+            streams = {name: SpooledStream(spool, self.fps) for name in recording.streams}
+            spans = [video.span for video in recording.videos]
+            for name, footage in recording.streams.items():
+                streams[name].decode(name, footage, spans, self.short_side, on_frame)
+            for video, origin in zip(recording.videos, recording.origins, strict=True):
+                cuts = {name: stream.cut(video.span) for name, stream in streams.items()}
+                numbers = {name: cut for name, cut in cuts.items() if isinstance(cut, range)}
+                problem = "; ".join(cut for cut in cuts.values() if isinstance(cut, str))
+                if not numbers:
+                    yield SkippedVideo(**video.model_dump(), reason=f"{problem} ({origin})" if origin else problem), ()
+                    continue
+                stored = StoredVideo(
+                    **video.model_dump(),
+                    lengths={name: len(cut) for name, cut in numbers.items()},
+                    source_fps=streams[next(iter(numbers))].rate,
+                    shard=self.number,
+                    first_record=0,
+                    problem=problem or None,
+                )
+                yield stored, _records(stored, streams, numbers)
 
-    def _runs_of_jpegs(self, path: Path) -> Iterator[np.ndarray]:
-        with open_video(path, self.plan.short_side) as video:
-            jpegs = (
-                simplejpeg.encode_jpeg(video.picture(frame), JPEG_QUALITY, colorsubsampling="420")
-                for frame in video.frames(self.plan.fps)
-            )
-            while run := list(itertools.islice(jpegs, FRAMES_PER_RECORD)):
-                if self.cancelled.is_set():
-                    raise CancelledError
-                yield np.array(run, dtype=object)
+
+def _records(video: StoredVideo, streams: dict[Stream, SpooledStream], numbers: dict[Stream, range]) -> Iterator[bytes]:
+    for start in range(0, max(video.lengths.values()), FRAMES_PER_RECORD):
+        run = slice(start, start + FRAMES_PER_RECORD)
+        yield encode_record(video, start, {name: [*map(streams[name].image, numbers[name][run])] for name in numbers})
+
+
+def run_on_threads(jobs: Sequence[ShardJob]) -> None:
+    """Decoding, resizing and JPEG encoding all release the GIL, and no thread can outlive a kill."""
+    cancelled = threading.Event()
+
+    def stop_if_cancelled() -> None:
+        if cancelled.is_set():
+            raise CancelledError
+
+    total, done = sum(job.size for job in jobs), sum(job.size for job in jobs if job.is_done)
+    with progress_bar("Decoding", total, done) as advance, ThreadPoolExecutor(usable_cores()) as pool:
+        try:
+            list(pool.map(lambda job: job.run(stop_if_cancelled, advance), [job for job in jobs if not job.is_done]))
+        finally:
+            cancelled.set()
+
+
+def run_on_beam(jobs: Sequence[ShardJob], options: Sequence[str]) -> None:
+    """Workers need harjax, and the sources and the output at the same paths as here."""
+    try:
+        import apache_beam as beam
+    except ImportError:
+        raise HarjaxError("--beam needs Apache Beam. In harjax's folder, run: pip install '.[beam]'") from None
+    pipeline_options = beam.options.pipeline_options.PipelineOptions(list(options))
+    if not pipeline_options.get_all_options()["runner"]:  # the default one downloads a program
+        raise HarjaxError("--beam must name a runner, as --beam=--runner=FlinkRunner.")
+    with beam.Pipeline(options=pipeline_options) as pipeline:
+        _ = pipeline | beam.Create([job for job in jobs if not job.is_done]) | beam.Map(ShardJob.run)

@@ -1,42 +1,80 @@
-"""Finds the files that a builder lists."""
+"""What builders list, and how they find it on disk."""
 
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harjax.data.index import Side, VideoInfo
+from harjax.data.index import Side, Span, Stream, VideoInfo
 from harjax.errors import HarjaxError, first_few
 from harjax.progress import note
-from harjax.video.decode import SUFFIXES
+from harjax.video.decode import VIDEO_SUFFIXES
+from harjax.video.footage import Footage
 
-_CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
-_SIDECAR_SUFFIXES = {".csv", ".json", ".md", ".txt"}
+ARCHIVE_SUFFIXES = {".zip", ".rar", ".7z", ".tar", ".gz", ".tgz", ".bz2", ".xz"}
+_SIDECAR_SUFFIXES = {".csv", ".json", ".md", ".txt", ".xgtf", ".mat"}
+_SIDE_NAMES: dict[str, Side] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir"}
 
 
 @dataclass(frozen=True)
-class SourceVideo:
-    path: Path
-    info: VideoInfo
+class Sample:
+    """One labelled video: a whole recording, or a span of one."""
+
+    name: str
+    label: str
+    streams: Mapping[Stream, Footage]
+    group: str | None = None
+    official: tuple[Side, ...] = ()
+    span: Span | None = None
+    origin: str = ""  # the line of a list that asked for it
+
+    def describe(self, hashes: Sequence[str]) -> VideoInfo:
+        recording = f"recording/{hashes[0][:16] if hashes else as_text(self.path.name)}"
+        return VideoInfo(
+            name=as_text(self.name),
+            label=as_text(self.label).strip(),
+            group=as_text(self.group) if self.group else recording if self.span else None,
+            official=self.official,
+            span=self.span,
+            hashes=tuple(hashes),
+        )
+
+    @property
+    def path(self) -> Path:
+        return next(iter(self.streams.values())).path
 
 
-def source_video(
-    path: Path, name: str, label: str, group: str | None = None, official: tuple[Side, ...] = ()
-) -> SourceVideo:
-    group = group and _as_text(group)
-    return SourceVideo(
-        path, VideoInfo(name=_as_text(name), label=_as_text(label).strip(), group=group, official=official)
-    )
+@dataclass(frozen=True)
+class Listing:
+    samples: Sequence[Sample]
+    protocol: str | None = None  # the dataset's usual one; without it, the best that the samples allow
+    caveats: Sequence[str] = ()  # to be said beside any score
 
 
-def _as_text(file_name: str) -> str:
+def as_text(file_name: str) -> str:
     """One spelling on every system: macOS decomposes accents, and Linux allows any bytes."""
     return unicodedata.normalize("NFC", os.fsencode(file_name).decode(errors="backslashreplace"))
 
 
-def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Every file below a folder, in a fixed order, less hidden files. Follows links, but not in circles."""
+def files_in(sources: Iterable[Path]) -> list[Path]:
+    """The files that the sources are or hold, each once, in a fixed order, less hidden ones."""
+    files: dict[Path, Path] = {}
+    for source in sources:
+        if not source.exists():
+            raise HarjaxError(f"{source} does not exist.")
+        for path in _walk(source) if source.is_dir() else [source]:
+            files.setdefault(path.parent.resolve() / path.name, path)
+    return list(files.values())
+
+
+def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Follows links, but not in circles."""
     above |= {folder.resolve()}
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name in _CLUTTER:
@@ -44,22 +82,26 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
         if not path.is_dir():
             yield path
         elif path.resolve() not in above:
-            yield from walk(path, above)
+            yield from _walk(path, above)
 
 
-def find_videos(source: Path) -> list[Path]:
-    """The video files below a folder. Says what else it passed over, so no footage is lost unseen."""
-    if not source.exists():
-        raise HarjaxError(f"{source} does not exist.")
-    if not source.is_dir():
-        raise HarjaxError(f"{source} is a file. Give the folder that holds the videos; unpack archives first.")
-    files = list(walk(source))
-    note_left_out(
-        [path for path in files if path.suffix.lower() not in SUFFIXES | _SIDECAR_SUFFIXES], "not named like a video"
-    )
-    return [path for path in files if path.suffix.lower() in SUFFIXES]
+def side_named(word: str) -> tuple[Side, ...]:
+    """The side that a folder, a file or a cell names, as a sample's `official`; empty if it names none."""
+    return (_SIDE_NAMES[word.lower()],) if word.lower() in _SIDE_NAMES else ()
 
 
-def note_left_out(paths: Sequence[Path], reason: str) -> None:
-    if paths:
-        note(f"Left out {len(paths)} file(s), {reason}: {first_few([str(path) for path in paths])}")
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def note_left_out(paths: Iterable[Path], reason: str) -> None:
+    """No footage is passed over unseen."""
+    if names := [str(path) for path in paths if path.suffix.lower() not in _SIDECAR_SUFFIXES]:
+        note(f"Left out {len(names)} file(s), {reason}: {first_few(names)}")
+
+
+def nothing_found(what: str, sources: Sequence[Path], layout: str) -> HarjaxError:
+    archives = [path.name for path in files_in(sources) if path.suffix.lower() in ARCHIVE_SUFFIXES]
+    advice = f" Unpack {first_few(archives)} first." if archives else ""
+    indented = "\n".join(f"  {line}" for line in layout.splitlines())
+    return HarjaxError(f"No {what} in {first_few([str(source) for source in sources])}.{advice} Expected:\n{indented}")

@@ -16,6 +16,7 @@ from harjax.run import Run
 from harjax.training.checkpoints import open_checkpoints
 from harjax.training.mesh import DataMesh
 from harjax.video.clips import ArrayClip, Clip, ConformedClip, FileClip
+from harjax.video.masks import is_silhouette
 from harjax.video.timing import is_frame_rate
 
 
@@ -46,12 +47,14 @@ class Model:
         self._scorer = WindowScorer(self.module, self.variables, windows_per_device)
 
     def predict(self, video: str | os.PathLike[str] | np.ndarray, fps: float | None = None) -> Prediction:
-        """Classifies a video file, or uint8 RGB frames `[T, H, W, 3]` at `fps` (by default, the run's rate)."""
+        """Classifies a video, a folder of frames, or uint8 RGB `[T, H, W, 3]` at `fps` (by default, the run's)."""
         clip: Clip
         if isinstance(video, str | os.PathLike):
             clip = FileClip(Path(video), self.run.fps, self.run.short_side)
         else:
             clip = self.conform(ArrayClip(_checked(video)), self.run.fps if fps is None else fps)
+        if self.run.stream == "masks" and not all(map(is_silhouette, clip.read([len(clip) // 2]))):
+            raise HarjaxError("This run learnt from white silhouettes on black, and cannot classify plain footage.")
         (prediction,) = self.predict_clips([clip])
         return prediction
 

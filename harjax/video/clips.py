@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from harjax.video.decode import open_video
+from harjax.video.decode import footage_at
 from harjax.video.resize import capped_size, resize
-from harjax.video.timing import resample
+from harjax.video.timing import resample_steady
 
 
 class Clip(Protocol):
@@ -25,15 +25,15 @@ class FileClip:
     """Decodes twice, to count the frames and then to pick them, so its memory is flat at any length."""
 
     def __init__(self, path: Path, fps: float, short_side: int) -> None:
-        self._path, self._fps, self._short_side = path, fps, short_side
-        with open_video(path) as video:
+        self._footage, self._fps, self._short_side = footage_at(path), fps, short_side
+        with self._footage.open() as video:
             self._length = sum(1 for _ in video.frames(fps))
 
     def __len__(self) -> int:
         return self._length
 
     def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
-        with open_video(self._path, self._short_side) as video:
+        with self._footage.open(self._short_side) as video:
             frames = enumerate(video.frames(self._fps))
             place, frame = next(frames)
             for index in indices:
@@ -58,7 +58,7 @@ class ConformedClip:
 
     def __init__(self, clip: Clip, rate: float, fps: float, short_side: int) -> None:
         self._clip, self._short_side = clip, short_side
-        self._places = list(resample(((index / rate, index) for index in range(len(clip))), rate, fps))
+        self._places = list(resample_steady(range(len(clip)), rate, fps))
 
     def __len__(self) -> int:
         return len(self._places)

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 Frame = TypeVar("Frame")
 
+DEFAULT_FPS = 25.0  # for footage that states no rate
 MAX_DEFAULT_FPS = 30.0
 _REORDER_DEPTH = 16  # the most that H.264 and HEVC allow
 _LONGEST_PAUSE = 60.0  # seconds; a longer one is a jump in the clock
@@ -56,8 +57,16 @@ def resample(timed: Iterable[tuple[float, Frame]], rate: float, fps: float) -> I
         tick += 1
 
 
+def resample_steady(frames: Iterable[Frame], rate: float | None, fps: float | None) -> Iterator[Frame]:
+    """`resample` for evenly spaced frames. If either rate is unknown, every frame comes once."""
+    if rate is None or fps is None:
+        return iter(frames)
+    return resample(((place / rate, frame) for place, frame in enumerate(frames)), rate, fps)
+
+
 def commonest_rate(rates: Sequence[float]) -> float:
     """Rates that round alike count together, as phones record 29.98, 30.01 and so on. A tie takes the higher."""
+    rates = rates or [DEFAULT_FPS]
     commonest = max(statistics.multimode(round(rate) for rate in rates))
     return min(statistics.median_low(rate for rate in rates if round(rate) == commonest), MAX_DEFAULT_FPS)
 

@@ -44,6 +44,7 @@ class Workload:
     def __init__(self, recipe: Recipe, classes: int = _CLASSES) -> None:
         rng, batch_size = np.random.default_rng(0), recipe.train.batch_size
         self.trainer = recipe.trainer(classes, _SCHEDULE_STEPS)
+        self.dtype = resolve_dtype(recipe.train.dtype).name
         self.state = self.trainer.initial_state()
         self.variables = jax.device_get(self.state.variables)
         self.windows = rng.integers(0, 256, (batch_size, *recipe.window.shape), np.uint8)
@@ -89,13 +90,13 @@ def bench(
         compile_seconds=first_calls - 1 / inference_rate - 1 / training_rate,
         peak_memory_bytes=peak_memory_bytes(),
         device=str(workload.trainer.mesh),
-        dtype=resolve_dtype(resolved.train.dtype).name,
+        dtype=workload.dtype,
         batch_shape=workload.windows.shape,
     )
 
 
 def _input_rate(recipe: Recipe, dataset: Dataset, round_seconds: float) -> float:
-    examples = Examples.of_split(dataset, make_split(dataset.index), recipe.training_window)
+    examples = Examples.of_split(dataset, make_split(dataset.usable), recipe.training_window)
     with closing(examples.batches(recipe.train.batch_size, seed=0)) as batches:
         return _rate(lambda count: [len(next(batches)) for _ in range(count)], round_seconds)
 

@@ -23,7 +23,7 @@ _SMALL_AND_QUICK = {
     "encoder.widths": [16, 32, 32],
     "train.epochs": 15,
 }
-_NOTICE = "GENERATED.txt"
+_NOTICE, _TABLE = "GENERATED.txt", "labels.csv"
 
 
 @dataclass(frozen=True)
@@ -42,23 +42,26 @@ def demo(out: str | os.PathLike[str]) -> Demo:
             notice.write_text("`harjax demo` generated the videos here. They show no real people.\n")
         note(f"Generating videos of jointed figures in {out / 'videos'}. No real footage is used.")
         video = _render(out / "videos")[-1]
-        prepare(out / "videos", out / "data")
+        prepare(out / "videos" / _TABLE, out / "data")
         run = train("da_cnn_bigru", out / "data", out / "run", overrides=_SMALL_AND_QUICK)
     return Demo(run, evaluate(run), video, load(run).predict(video))
 
 
 def _render(folder: Path) -> list[Path]:
-    paths = []
+    """Writes the videos in class folders, and a table that adds each one's figure and side."""
+    paths, rows = [], ["path,label,group,split"]
     with progress_bar("Rendering", sum(map(len, _FIGURES.values()))) as advance:
         for side, numbers in _FIGURES.items():
             for number in numbers:
                 figure = Figure.random(np.random.default_rng(number))
                 for take, action in enumerate(ACTIONS, start=1):
-                    path = folder / side / action / f"figure{number:02d}.mp4"
+                    path = folder / action / f"figure{number:02d}.mp4"
                     paths.append(path)
+                    rows.append(f"{action}/{path.name},{action},{path.stem},{side}")
                     if not path.exists():
                         path.parent.mkdir(parents=True, exist_ok=True)
                         with replacing(path) as partial:
                             write_mp4(partial, figure.perform(action, np.random.default_rng([number, take])), FPS)
                 advance()
+    (folder / _TABLE).write_text("\n".join(rows) + "\n")
     return paths

@@ -1,21 +1,22 @@
 """Videos to a dataset of frame records."""
 
-import hashlib
+import functools
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harjax.data.index import Index, Plan, VideoInfo
-from harjax.data.shards import remove_reports
-from harjax.data.sources import SourceVideo
-from harjax.data_builders import BUILDERS
-from harjax.errors import HarjaxError, first_few, unknown_name
-from harjax.process import usable_cores
-from harjax.progress import note, progress_bar
+from harjax.data.builder import remove_leftovers
+from harjax.data.index import Index, Plan
+from harjax.data.planning import changes, make_plan
+from harjax.data.records import Dataset
+from harjax.data.shards import run_on_beam, run_on_threads
+from harjax.data_builders import OWN_FOOTAGE, PUBLISHED
+from harjax.data_builders.own import HarjaxOwn
+from harjax.errors import HarjaxError, unknown_name
+from harjax.progress import note
+from harjax.reports.contact_sheet import CONTACT_SHEET, write_contact_sheet
 from harjax.storage import claim
-from harjax.video.decode import VideoError, open_video
-from harjax.video.timing import commonest_rate, is_frame_rate
+from harjax.video.timing import is_frame_rate
 
 PathLike = str | os.PathLike[str]
 
@@ -27,78 +28,56 @@ def prepare(
     dataset: str | None = None,
     fps: float | None = None,
     short_side: int = 256,
+    root: PathLike | None = None,
+    update: bool = False,
+    beam: Sequence[str] | None = None,
 ) -> Index:
-    """Decodes the videos under `source` once, into the TFDS dataset `out`. The same call again resumes.
+    """Decodes the videos of `source` once, into the TFDS dataset `out`. The same call again resumes.
 
-    `dataset` names a known dataset; without it, each folder of `source` is a class. `fps` defaults to the
-    videos' commonest frame rate, at most 30.
+    `dataset` names a published dataset. Without it, a source is a folder of class folders, a CSV or a list, whose
+    paths start from `root`. `fps` defaults to the commonest frame rate, at most 30. `update` lets changed sources or
+    options replace what `out` holds. `beam` holds the options of an Apache Beam pipeline to decode on.
     """
     out = Path(out)
     sources = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(path) for path in source]
-    name = (dataset or "folders").lower()
-    if name not in BUILDERS:
-        raise unknown_name("dataset", name, BUILDERS)
+    name = OWN_FOOTAGE if dataset is None else dataset.lower().replace("-", "_")
+    if dataset is not None and name not in PUBLISHED:
+        raise unknown_name("dataset", dataset, PUBLISHED)
     if fps is not None and not is_frame_rate(fps):
         raise HarjaxError(f"--fps must be above 0 and at most 1000, not {fps}.")
     if short_side < 16:
         raise HarjaxError(f"--short-side must be at least 16, not {short_side}.")
-    builder = BUILDERS[name]
-    # Sources that overlap name a file twice.
-    videos = list({os.path.abspath(video.path): video for video in builder.list_videos(sources)}.values())  # noqa: PTH100
-    infos, rates = _inspect_all(videos)
-    plan = Plan(builder=builder.name, fps=fps or commonest_rate(rates), short_side=short_side, videos=infos)
+    if dataset is not None and root is not None:
+        raise HarjaxError("--root is for your own lists, and does not go with --dataset.")
 
-    with claim(out, Plan.FILE):
-        if (out / Plan.FILE).exists():
-            _require_same(Plan.read(out), plan, out)
-        else:
+    builder = HarjaxOwn if dataset is None else PUBLISHED[name]
+    listing = builder.list_samples(sources) if root is None else HarjaxOwn.list_samples(sources, Path(root))
+    plan, recordings = make_plan(name, listing, fps, short_side)
+    with claim(out, Index.FILE, Plan.FILE):
+        if _needs_building(plan, out, update):
             plan.write(out)
-        if (out / Index.FILE).exists():
-            note(f"{out} is already prepared.")
-        else:
-            builder(plan, [video.path for video in videos], out).download_and_prepare()
-        remove_reports(out)
-    return Index.open(out)
+            run_jobs = run_on_threads if beam is None else functools.partial(run_on_beam, options=beam)
+            builder(plan, recordings, out, run_jobs).download_and_prepare()
+        prepared = Dataset(out)
+        # While the plan is there, the build has not been tidied up.
+        if (out / Plan.FILE).exists() or not (out / CONTACT_SHEET).exists():
+            write_contact_sheet(prepared, out / CONTACT_SHEET)
+            remove_leftovers(out)
+    return prepared.index
 
 
-def _inspect_all(videos: Sequence[SourceVideo]) -> tuple[tuple[VideoInfo, ...], list[float]]:
-    """Each video with its content hash, and the frame rates of those that open."""
-    infos, rates, errors = [], [], []
-    with progress_bar("Reading", len(videos)) as advance, ThreadPoolExecutor(usable_cores()) as pool:
-        for info, outcome in pool.map(_inspect, videos):
-            infos.append(info)
-            if isinstance(outcome, VideoError):
-                errors.append(outcome)
-            else:
-                rates.append(outcome)
-            advance()
-    if not rates:
-        raise HarjaxError(f"None of the {len(videos)} video file(s) can be used. {errors[0] if errors else ''}")
-    return tuple(infos), rates
-
-
-def _inspect(video: SourceVideo) -> tuple[VideoInfo, float | VideoError]:
-    info = video.info
-    if video.path.is_file() and os.access(video.path, os.R_OK):
-        with video.path.open("rb") as file:
-            info = info.model_copy(update={"sha256": hashlib.file_digest(file, "sha256").hexdigest()})
-    try:
-        with open_video(video.path) as opened:
-            next(opened.frames())
-            return info, opened.rate
-    except VideoError as error:
-        return info, error
-
-
-def _require_same(old: Plan, new: Plan, out: Path) -> None:
-    if old == new:
-        return
-    if old.builder != new.builder:
-        difference = f"as {old.builder}, not {new.builder}"
-    elif changed := sorted({video.name for video in set(old.videos) ^ set(new.videos)}):
-        difference = f"from other videos (new, changed or gone: {first_few(changed)})"
-    elif old.videos != new.videos:
-        difference = "from the same sources in another order"
-    else:
-        difference = f"with --fps {old.fps:g} --short-side {old.short_side}"
-    raise HarjaxError(f"{out} was prepared {difference}. Choose another --out, or delete it first.")
+def _needs_building(plan: Plan, out: Path, update: bool) -> bool:
+    is_finished = (out / Index.FILE).exists()
+    if not is_finished and not (out / Plan.FILE).exists():
+        return True
+    differences = changes(Index.read(out).plan if is_finished else Plan.read(out), plan)
+    if not differences:
+        note(f"{out} is already prepared." if is_finished else f"Resuming {out}.")
+        return not is_finished
+    listed = "".join(f"\n  {difference}" for difference in differences)
+    if not update:
+        raise HarjaxError(
+            f"{out} was prepared otherwise:{listed}\nAdd --update to rebuild it, or choose another --out."
+        )
+    note(f"Updating {out}:{listed}")
+    return True

@@ -1,13 +1,15 @@
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
 
 import harjax
 from harjax.cli import output
+from harjax.data_builders import PUBLISHED
 from harjax.recipe import load_recipe, shipped_recipes
-from tests.support import CLASSES, TINY, set_options
+from tests.support import CLASSES, TINY, numbered, set_options, write_video
 
 
 def test_the_demo_tells_motions_apart(cli, tmp_path):
@@ -62,6 +64,27 @@ def test_finished_work_exits_zero(cli, run, data, videos):
     assert "already finished" in trained.err
 
 
+def test_prepare_ends_with_a_summary(cli, videos, tmp_path):
+    source = shutil.copytree(videos, tmp_path / "videos")
+    shutil.copy(source / "NA/clip 0.mp4", source / "青 007/copy.mp4")
+    (source / "NA/cut.mp4").write_bytes((source / "NA/clip 2.mp4").read_bytes()[:2000])
+    write_video(source / "na/fast.mp4", numbered(range(50)), rate=50)
+    lines = [" ".join(line.split()) for line in cli("prepare", source, "--out", tmp_path / "data").out.splitlines()]
+    assert {
+        "1 NA 7 ? 0.1 s 0.4 s 1.6 s",
+        "3 na 1 ? 1.0 s 1.0 s 1.0 s",
+        "Frame rate 25 a second; the sources: 22 at 25, 1 at 50",
+        "Protocol by-video",
+        "Note These count as different classes: NA, na",
+        "NA/clip 0.mp4 = 青 007/copy.mp4 (the labels differ)",
+        "NA/cut.mp4: it is truncated",
+    } <= set(lines)
+
+
+def test_the_help_names_every_dataset(cli):
+    assert set(PUBLISHED) <= set(re.findall(r"\w+", cli("prepare", "--help").out))
+
+
 def test_bench(cli, data):
     fields = json.loads(cli("bench", "da_cnn_bigru", "--data", data, "--json", *set_options(TINY)).out)
     assert (fields["batch_shape"], fields["dtype"], fields["device"]) == ([4, 4, 16, 16, 3], "float32", "4 x cpu")
@@ -78,7 +101,7 @@ def test_recipes_lists_them_and_prints_one_as_a_recipe(cli, tmp_path):
     ("arguments", "message"),
     [
         ("prepare absent --out new", "absent does not exist"),
-        ("prepare empty --out new", "empty holds no videos"),
+        ("prepare empty --out new", "No class folders with videos in empty"),
         ("prepare fake --out new", "text.mp4: it is not a video"),
         ("prepare fake --out new --dataset ucf1o1", "Did you mean 'ucf101'"),
         ("prepare fake --out new --dataset ucf101", "UCF-101/<Class>"),

@@ -9,7 +9,8 @@ import pytest
 
 from harjax import read_video
 from harjax.video.clips import FileClip
-from harjax.video.decode import VideoError, open_video
+from harjax.video.decode import VideoFile
+from harjax.video.footage import VideoError
 from tests.support import numbered, numbers_in, write_video
 
 COLOURS = np.array([(200, 40, 40), (40, 190, 60), (30, 60, 210), (20, 20, 20), (235, 235, 235), (190, 140, 110)])
@@ -93,7 +94,7 @@ def test_timestamps_out_of_order(tmp_path):
 
     source = write_video(tmp_path / "a.mkv", numbered(range(40)), codec="mpeg4", tweak=with_b_frames)
     path = remux(source, tmp_path / "b.mkv", stamp_in_decoding_order)
-    with open_video(path) as video:
+    with VideoFile(path).open() as video:
         stamps = [frame.pts for frame in video.frames()]
     assert stamps != sorted(stamps)
     assert at_rate(path, 25) == list(range(40))
@@ -242,3 +243,31 @@ def test_a_trailer_after_the_container_does_no_harm(tmp_path, name):
     path = write_video(tmp_path / name, numbered(range(5)), codec="mpeg4")
     path.write_bytes(path.read_bytes() + b"a phone's own trailer" * 9)
     assert numbers_in(read_video(path)) == list(range(5))
+
+
+def pq(light):
+    power = (203 * light / 10_000) ** (2610 / 16384)
+    return ((3424 / 4096 + 2413 / 128 * power) / (1 + 2392 / 128 * power)) ** (2523 / 32)
+
+
+def hlg(light):
+    display = 203 * light / 1000
+    scene = display * (display @ (0.2627, 0.678, 0.0593))[:, None] ** (1 / 1.2 - 1)
+    upper = 0.17883277 * np.log((12 * scene - 0.28466892).clip(1e-9)) + 0.55991073
+    return np.where(scene <= 1 / 12, np.sqrt(3 * scene), upper)
+
+
+@pytest.mark.parametrize(("encode", "transfer"), [(pq, 16), (hlg, 18)])
+def test_hdr_looks_like_its_sdr_twin(tmp_path, encode, transfer):
+    """The twin is mapped into HDR as ITU-R BT.2408 says, with BT.2087's matrix. The last patch is a highlight."""
+    to_bt2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
+    light = np.vstack([(COLOURS / 255) ** 2.4, [4, 4, 4]]) @ to_bt2020.T
+    shown = write_patches(tmp_path / "a.mp4", encode(light), "2020", depth=10, color_trc=transfer, color_primaries=9)
+    np.testing.assert_allclose(shown, [*COLOURS, (255, 255, 255)], atol=6)
+
+
+@pytest.mark.parametrize(("height", "width"), [(2, 20_000), (9000, 9000), (16_000, 16_000)])
+def test_frames_past_the_limit_are_refused_from_the_header(tmp_path, height, width):
+    (tmp_path / "a.y4m").write_text(f"YUV4MPEG2 W{width} H{height} F25:1 Ip C420\nFRAME\n")
+    with pytest.raises(VideoError, match=f"{width}x{height}, past the limit"):
+        read_video(tmp_path / "a.y4m")

@@ -20,7 +20,7 @@ def table(predictions):
 
 def record_frames(dataset, name):
     (video,) = (video for video in dataset.index.videos if video.name == name)
-    return np.stack(list(dataset.clip(video).read(range(video.frames))))
+    return np.stack(list(dataset.clip(video).read(range(video.lengths["frames"]))))
 
 
 def test_the_score_is_of_the_test_list(run, evaluation):
@@ -87,7 +87,7 @@ def test_other_data_is_scored_whole_with_classes_matched_by_name(run, tmp_path):
     harjax.prepare(tmp_path / "videos", tmp_path / "data")
     result = harjax.evaluate(run, tmp_path / "data")
     assert (result.protocol, result.confusion) == ("other-data", [[0, 0, 0], [0, 2, 0], [0, 0, 2]])
-    assert "bad.mp4 (the file is empty)" in result.caveats[-1]
+    assert result.missing == {"青 007/bad.mp4": "the file is empty"}
 
 
 def test_a_renamed_copy_of_a_training_video_is_refused(run, videos, tmp_path):
@@ -98,11 +98,20 @@ def test_a_renamed_copy_of_a_training_video_is_refused(run, videos, tmp_path):
         harjax.evaluate(run, tmp_path / "data")
 
 
-def test_a_clip_of_a_training_recording_is_refused(run):
-    described = Run.open(run)
-    seen, tested = (video.model_copy(update={"group": "take 1"}) for video in (described.seen[0], described.test[0]))
+def test_the_rest_of_a_training_recording_or_group_is_refused(run, videos, tmp_path):
+    seen, unseen = (videos / side[0].name for side in (Run.open(run).seen, Run.open(run).test))
+    (tmp_path / "cut.csv").write_text(f"path,label,end\n{seen},NA,0.1")
+    harjax.prepare(tmp_path / "cut.csv", tmp_path / "cut")
+    with pytest.raises(HarjaxError, match="come from recordings that it trained on"):
+        harjax.evaluate(run, tmp_path / "cut")
+
+    # An update tells the dataset of a group that the run was never told of.
+    for folder in (run, run.with_name("data")):
+        shutil.copytree(folder, tmp_path / folder.name)
+    (tmp_path / "groups.csv").write_text(f"path,label,group\n{seen},NA,Anna\n{unseen},NA,anna")
+    harjax.prepare(tmp_path / "groups.csv", tmp_path / "data", update=True)
     with pytest.raises(HarjaxError, match="share a group"):
-        described.model_copy(update={"seen": (seen,)}).require_unseen([tested])
+        harjax.evaluate(tmp_path / "run")
 
 
 def test_an_unknown_class_is_refused(run, tmp_path):

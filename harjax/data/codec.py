@@ -1,0 +1,63 @@
+"""A record, as bytes: a run of consecutive frames of one video, in a TFDS example."""
+
+from collections.abc import Mapping, Sequence
+
+import cv2
+import numpy as np
+import simplejpeg
+import tensorflow_datasets as tfds
+from tensorflow_datasets.proto import tf_example_pb2
+
+from harjax.data.index import Stream, VideoInfo
+
+FRAMES_PER_RECORD = 32
+JPEG_QUALITY = 90
+
+
+def features() -> tfds.features.FeaturesDict:
+    # Sequence(Image) would decode every frame, and Video needs TensorFlow.
+    def images(doc: str) -> tfds.features.Tensor:
+        return tfds.features.Tensor(shape=(None,), dtype=np.str_, doc=doc)
+
+    return tfds.features.FeaturesDict(
+        {
+            "video": tfds.features.Text(doc="The video's name in index.json"),
+            "label": tfds.features.Text(doc="The class's name"),
+            "start": tfds.features.Scalar(np.int64, doc="The place of the first frame in the video"),
+            "frames": images("Consecutive frames, as JPEG; may be empty"),
+            "masks": images("Their silhouettes, as PNG; may be empty"),
+        }
+    )
+
+
+def encode_record(video: VideoInfo, start: int, streams: Mapping[Stream, Sequence[bytes]]) -> bytes:
+    example = tf_example_pb2.Example()
+    fields = example.features.feature
+    fields["video"].bytes_list.value.append(video.name.encode())
+    fields["label"].bytes_list.value.append(video.label.encode())
+    fields["start"].int64_list.value.append(start)
+    for stream in ("frames", "masks"):
+        fields[stream].bytes_list.SetInParent()
+    for stream, images in streams.items():
+        fields[stream].bytes_list.value.extend(images)
+    return example.SerializeToString(deterministic=True)
+
+
+def decode_record(record: bytes, stream: Stream) -> Sequence[bytes]:
+    return tf_example_pb2.Example.FromString(record).features.feature[stream].bytes_list.value
+
+
+def encode_picture(picture: np.ndarray, stream: Stream) -> bytes:
+    if stream == "masks":
+        return cv2.imencode(".png", picture[..., 0], [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
+    return simplejpeg.encode_jpeg(picture, JPEG_QUALITY, colorsubsampling="420")
+
+
+def decode_picture(image: bytes, stream: Stream, at_least: int | None = None) -> np.ndarray:
+    """uint8 RGB. With `at_least`, a JPEG may come out smaller, down to that many pixels a side."""
+    if stream == "masks":
+        return np.asarray(cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_COLOR))
+    height, width, *_ = simplejpeg.decode_jpeg_header(image)
+    # Halving is nearly free in the DCT, unlike libjpeg's other ratios.
+    factor = next((f for f in (8, 4, 2) if at_least and min(height, width) >= f * at_least), 1)
+    return simplejpeg.decode_jpeg(image, min_height=-(-height // factor), min_width=-(-width // factor))

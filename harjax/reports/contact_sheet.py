@@ -1,0 +1,48 @@
+"""A picture of a dataset's classes, to catch wrong labels and sideways footage before training does."""
+
+import contextlib
+import math
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from harjax.data.records import Dataset
+from harjax.storage import replacing
+
+CONTACT_SHEET = "contact_sheet.jpg"
+_VIDEOS_A_CLASS, _MAX_CLASSES = 6, 400
+_TILE, _GAP, _CAPTION = (160, 120), 4, 28
+_CLASSES_A_COLUMN = 26
+# The first of these that is installed. Pillow's own font has only Latin letters.
+_FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "DejaVuSans.ttf")
+
+
+def write_contact_sheet(dataset: Dataset, path: Path) -> None:
+    """A row a class, numbered as in the summary: the middle frames of videos spread over the class."""
+    classes = dataset.index.classes[:_MAX_CLASSES]
+    rows = math.ceil(len(classes) / math.ceil(len(classes) / _CLASSES_A_COLUMN))
+    width, height = _VIDEOS_A_CLASS * (_TILE[0] + _GAP) + 4 * _GAP, _CAPTION + _TILE[1] + _GAP
+    sheet = Image.new("RGB", (width * math.ceil(len(classes) / rows), height * rows + _GAP), "white")
+    font = _font()
+    for number, label in enumerate(classes):
+        videos = [video for video in dataset.index.videos if video.label == label]
+        strip = Image.new("RGB", (width, height), "white")
+        caption = f"{number + 1}. {label} ({len(videos):,})"
+        ImageDraw.Draw(strip).text((2 * _GAP, _GAP + 1), caption, fill="black", font=font)
+        shown = min(_VIDEOS_A_CLASS, len(videos))
+        for place in range(shown):
+            video = videos[place * len(videos) // shown]
+            clip = dataset.clip(video, "frames" if "frames" in video.lengths else "masks")
+            (frame,) = clip.read([len(clip) // 2], at_least=_TILE[1])
+            tile = ImageOps.pad(Image.fromarray(frame), _TILE, color="lightgrey")
+            strip.paste(tile, (2 * _GAP + place * (_TILE[0] + _GAP), _CAPTION))
+        sheet.paste(strip, (number // rows * width, number % rows * height))
+    with replacing(path) as partial:
+        sheet.save(partial, "JPEG", quality=90)
+
+
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    for name in _FONTS:
+        with contextlib.suppress(OSError):
+            return ImageFont.truetype(name, 17)
+    return ImageFont.load_default(17)

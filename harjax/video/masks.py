@@ -1,0 +1,41 @@
+"""Silhouettes that come with a dataset, as footage."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from harjax.video.resize import capped_size, resize
+from harjax.video.timing import resample_steady
+
+
+@dataclass(frozen=True, eq=False)
+class Masks:
+    """Its own reader. The pictures are white on black."""
+
+    path: Path  # the file that they came from
+    masks: np.ndarray  # `[T, H, W]`, not 0 where the person is
+    rate: float
+    short_side: int | None = None
+
+    def open(self, short_side: int | None = None) -> AbstractContextManager["Masks"]:
+        return nullcontext(replace(self, short_side=short_side))
+
+    def sha256(self) -> str:
+        return hashlib.sha256(str(self.masks.shape).encode() + np.packbits(self.masks != 0).tobytes()).hexdigest()
+
+    def frames(self, fps: float | None = None) -> Iterator[np.ndarray]:
+        return resample_steady(self.masks, self.rate, fps)
+
+    def picture(self, frame: np.ndarray) -> np.ndarray:
+        height, width = frame.shape
+        covered = resize(np.ascontiguousarray(frame != 0) * np.uint8(255), *capped_size(height, width, self.short_side))
+        return np.dstack([(covered > 127) * np.uint8(255)] * 3)
+
+
+def is_silhouette(picture: np.ndarray) -> bool:
+    """White on black, give or take what compression and resizing do to the edges."""
+    return bool(((picture > 48) & (picture < 208)).mean() < 0.1)

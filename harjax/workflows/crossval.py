@@ -1,0 +1,108 @@
+"""Every fold of a protocol, trained and scored."""
+
+import os
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harjax.data.protocols import ALL_DATA, make_splits
+from harjax.data.records import Dataset
+from harjax.errors import HarjaxError, changed_values, first_few
+from harjax.progress import note
+from harjax.recipe import Recipe, load_recipe
+from harjax.storage import Document, claim
+from harjax.workflows.evaluate import Evaluation, evaluate, score_predictions
+from harjax.workflows.train import require_classes, train_split
+
+
+@dataclass(frozen=True)
+class FoldScore:
+    fold: int
+    accuracy: float
+    correct: int
+    videos: int
+
+
+@dataclass(frozen=True)
+class CrossValidation(Evaluation):
+    """The inherited fields are pooled over the folds."""
+
+    folds: tuple[FoldScore, ...]
+    mean_accuracy: float
+    deviation: float | None  # of the folds' accuracies
+
+
+class _Study(Document):
+    """What the folds in a directory have in common."""
+
+    FILE = "crossval.json"
+
+    recipe: Recipe
+    protocol: str
+    data: str  # its fingerprint
+
+    def differences(self, other: "_Study") -> list[str]:
+        mine, theirs = ({**study.recipe.settings, "--protocol": study.protocol} for study in (self, other))
+        return [*(["it was run on other data"] if self.data != other.data else []), *changed_values(mine, theirs)]
+
+
+def crossval(
+    recipe: str | os.PathLike[str],
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    protocol: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> CrossValidation:
+    """Trains and scores each fold in `out`/fold1, `out`/fold2 and so on. The same call again resumes."""
+    out = Path(out)
+    resolved, dataset = load_recipe(recipe, overrides), Dataset(data)
+    require_classes(dataset)
+    splits = make_splits(dataset.usable, protocol)
+    usable = [split for split in splits if not split.problem]
+    if not usable or splits[0].protocol == ALL_DATA:
+        problem = splits[0].problem or "has no test videos"
+        raise HarjaxError(f"No fold of protocol {splits[0].protocol} can be scored: fold 1 {problem}.")
+    study = _Study(recipe=resolved, protocol=splits[0].protocol, data=dataset.index.fingerprint)
+
+    results = []
+    with claim(out, _Study.FILE):
+        if not (out / _Study.FILE).exists():
+            study.write(out)
+        elif differences := _Study.read(out).differences(study):
+            raise HarjaxError(f"{out} holds another cross-validation: {first_few(differences)}. Choose another --out.")
+        for split in usable:
+            result = evaluate(train_split(resolved, dataset, split, out / f"fold{split.fold}"), data)
+            note(f"Fold {split.fold} of {len(splits)}: {result.correct}/{result.videos} right ({result.protocol}).")
+            results.append(result)
+
+    # A fold with no test videos takes nothing from the score, but one that cannot be trained does.
+    lost = {video.name: video.reason for split in splits for video in split.unreadable}
+    lost |= {video.name: f"its fold {split.problem}" for split in splits if split.problem for video in split.test}
+    return _pool(results, lost, len(splits))
+
+
+def _pool(results: list[Evaluation], missing: dict[str, str], folds: int) -> CrossValidation:
+    first = results[0]
+    predictions = tuple(prediction for result in results for prediction in result.predictions)
+    accuracies = [result.accuracy for result in results]
+    caveats = list(dict.fromkeys(caveat for result in results for caveat in result.caveats))
+    if len(results) < folds:
+        caveats.append(f"Only {len(results)} of the {folds} folds have both training and test videos in this data.")
+    if len({prediction.video for prediction in predictions}) < len(predictions):
+        caveats.append("Some videos are tested in several folds, so the pooled interval is too narrow.")
+    return CrossValidation(
+        **vars(score_predictions(predictions, first.classes)),
+        recipe=first.recipe,
+        protocol=first.protocol,
+        fold=None,
+        leaking=first.leaking,
+        caveats=tuple(caveats),
+        missing=missing,
+        predictions=predictions,
+        folds=tuple(FoldScore(result.fold or 1, result.accuracy, result.correct, result.videos) for result in results),
+        mean_accuracy=statistics.mean(accuracies),
+        deviation=statistics.stdev(accuracies) if len(accuracies) > 1 else None,
+    )
