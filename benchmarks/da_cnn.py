@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=112, help="the side of a frame")
     parser.add_argument("--at-once", type=int, nargs="+", default=[1, 2, 8], help="chunk sizes for PyTorch, in clips")
     parser.add_argument("--tasks", nargs="+", choices=["inference", "training"], default=["inference", "training"])
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--turn-seconds", type=float, default=1.0)
     parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile; no fair comparison")
     options = parser.parse_args()

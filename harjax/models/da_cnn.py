@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from harjax.errors import require_positive
-from harjax.ops import conv3x3, max_pool2x2
+from harjax.ops import computed_once, conv3x3, max_pool2x2
 
 Attention = Literal["none", "channel", "spatial", "dual"]
 
@@ -52,7 +52,7 @@ class DualAttentionCNN(nn.Module):
             x = ConvUnit(width, batch_norm, pool=False, name=f"conv{2 * stage - 1}")(x, train, axis_name)
             x = ConvUnit(width, batch_norm, pool=True, name=f"conv{2 * stage}")(x, train, axis_name)
             if self.settings.attention != "none":
-                x = DualAttention(self.settings.attention, name=f"attention{stage}")(x)
+                x = DualAttention(self.settings.attention, name=f"attention{stage}")(computed_once(x))
         return x.mean((1, 2), dtype=jnp.float32)
 
 

@@ -1,5 +1,7 @@
 """The 3x3 convolution, with gradients that reach the CPU's fast kernels."""
 
+import functools
+import itertools
 import math
 
 import jax
@@ -22,11 +24,20 @@ def plain_conv3x3(x: Array, kernel: Array) -> Array:
 
 @jax.custom_vjp
 def _cpu_conv3x3(x: Array, kernel: Array) -> Array:
-    return plain_conv3x3(x, kernel)
+    _, height, width, channels = x.shape
+    if channels * kernel.shape[-1] > 2:
+        return plain_conv3x3(x, kernel)
+    # oneDNN vectorises over channels, so with hardly any it loses to shifted multiply-adds along the rows.
+    planes = [jnp.pad(x[..., channel], ((0, 0), (1, 1), (1, 1))) for channel in range(channels)]
+    terms = [
+        planes[channel][:, row : row + height, column : column + width, None] * kernel[row, column, channel]
+        for channel, row, column in itertools.product(range(channels), range(3), range(3))
+    ]
+    return functools.reduce(jnp.add, terms)
 
 
 def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
-    return plain_conv3x3(x, kernel), (x, kernel)
+    return _cpu_conv3x3(x, kernel), (x, kernel)
 
 
 def _backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
