@@ -11,10 +11,10 @@ import pytest
 _COMPILATIONS = tempfile.TemporaryDirectory(prefix="harjax-tests-")
 os.environ.update(
     JAX_NUM_CPU_DEVICES="4",
-    JAX_COMPILATION_CACHE_DIR=_COMPILATIONS.name,
     JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",
     NO_GCE_CHECK="true",
 )
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _COMPILATIONS.name)
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
 from hypothesis import settings  # noqa: E402

@@ -1,6 +1,7 @@
 """A record, as bytes: a run of consecutive frames of one video, in a TFDS example."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.proto import tf_example_pb2
 
 from harjax.data.index import Stream, VideoInfo
+from harjax.video.footage import Reader
 
 FRAMES_PER_RECORD = 32
 JPEG_QUALITY = 90
@@ -47,10 +49,13 @@ def decode_record(record: bytes, stream: Stream) -> Sequence[bytes]:
     return tf_example_pb2.Example.FromString(record).features.feature[stream].bytes_list.value
 
 
-def encode_picture(picture: np.ndarray, stream: Stream) -> bytes:
+def encode_frame(reader: Reader, frame: Any, stream: Stream) -> bytes:
     if stream == "masks":
-        return cv2.imencode(".png", picture[..., 0], [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
-    return simplejpeg.encode_jpeg(picture, JPEG_QUALITY, colorsubsampling="420")
+        return cv2.imencode(".png", reader.picture(frame)[..., 0], [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
+    # At this quality the fast DCT's error is far below that of the quantisation.
+    if planes := reader.planes(frame):
+        return simplejpeg.encode_jpeg_yuv_planes(*planes, JPEG_QUALITY, fastdct=True)
+    return simplejpeg.encode_jpeg(reader.picture(frame), JPEG_QUALITY, colorsubsampling="420", fastdct=True)
 
 
 def decode_picture(image: bytes, stream: Stream, at_least: int | None = None) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO
 
-from harjax.data.codec import encode_picture
+from harjax.data.codec import encode_frame
 from harjax.data.index import Span, Stream, VideoInfo
 from harjax.video.footage import Footage, VideoError
 
@@ -47,7 +47,7 @@ class SpooledStream:
                         wanted_until = max(wanted_until, ahead.pop()[1])
                     self._length = number + 1
                     if number < wanted_until:
-                        image = encode_picture(reader.picture(frame), stream)
+                        image = encode_frame(reader, frame, stream)
                         self._places[number] = self._spool.tell(), self._spool.write(image)
                     elif not ahead:
                         break

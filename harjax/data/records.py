@@ -39,7 +39,9 @@ class Dataset:
 
     def _open(self, name: str) -> ArrayRecordReader:
         try:
-            reader = ArrayRecordReader(str(self.directory / name), "readahead_buffer_size:0", file_reader_buffer_size=1 << 15)
+            reader = ArrayRecordReader(
+                str(self.directory / name), "readahead_buffer_size:0", file_reader_buffer_size=1 << 15
+            )
         except RuntimeError as error:
             raise self._damaged(name) from error
         if not reader.ok():

@@ -112,7 +112,8 @@ def run_on_threads(jobs: Sequence[ShardJob]) -> None:
             raise CancelledError
 
     total, done = sum(job.size for job in jobs), sum(job.size for job in jobs if job.is_done)
-    with progress_bar("Decoding", total, done) as advance, ThreadPoolExecutor(usable_cores()) as pool:
+    threads = usable_cores() + 1  # one is often waiting for the disk
+    with progress_bar("Decoding", total, done) as advance, ThreadPoolExecutor(threads) as pool:
         try:
             list(pool.map(lambda job: job.run(stop_if_cancelled, advance), [job for job in jobs if not job.is_done]))
         finally:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+import cv2
 import numpy as np
 from av.container import InputContainer
 from av.sidedata.sidedata import Type as SideDataType
@@ -27,6 +28,7 @@ VIDEO_SUFFIXES = {
 }
 # Left to itself, FFmpeg shows a text file as a video, and follows playlists to other files and addresses.
 _CONTAINERS = "asf,avi,dv,flv,gif,h264,hevc,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg,rm,yuv4mpegpipe"
+_BT601, _FULL_RANGE = (2, 5, 6), 2  # H.273's codes, with 2 for unstated, and FFmpeg's
 # Twice the limit, so that a file a little past it still opens and is refused by its size.
 _DECODER_OPTIONS = {"max_pixels": str(2 * MAX_PIXELS)}
 # PyAV 18 fails on metadata that is not UTF-8 without this argument, and PyAV 19 has dropped it.
@@ -91,6 +93,14 @@ class _VideoReader:
         rgb = np.ascontiguousarray(_upright(resize(rgb, turned[0], turned[1]), self._matrix))
         return hdr.to_sdr(rgb, frame.color_trc) if is_hdr else rgb
 
+    def planes(self, frame: av.VideoFrame) -> list[np.ndarray] | None:
+        is_plain = frame.format.name == "yuv420p" and frame.colorspace in _BT601 and frame.color_range != _FULL_RANGE
+        is_as_shown = self._matrix is None and self._size == (frame.height, frame.width)
+        if not is_plain or not is_as_shown or frame.color_trc in (hdr.PQ, hdr.HLG) or (frame.height | frame.width) & 1:
+            return None
+        y, cb, cr = (np.frombuffer(p, np.uint8).reshape(p.height, -1)[:, : p.width] for p in frame.planes)  # type: ignore[call-overload]
+        return [_stretch(y, 16, 0, 255 / 219), _stretch(cb, 128, 128, 255 / 224), _stretch(cr, 128, 128, 255 / 224)]
+
     def _decode(self) -> Iterator[av.VideoFrame]:
         for packet in self._container.demux(self._stream):
             try:
@@ -114,6 +124,11 @@ class _VideoReader:
         require_sane_size(self._path, frame.height, width)
         height, width = _upright(np.empty((frame.height, width, 0)), self._matrix).shape[:2]
         self._size = capped_size(height, width, self._short_side)
+
+
+def _stretch(plane: np.ndarray, old_zero: int, new_zero: int, gain: float) -> np.ndarray:
+    """Video's limited range to JPEG's full one, rounded and clipped."""
+    return cv2.addWeighted(plane, gain, plane, 0, new_zero - gain * old_zero)
 
 
 def _upright(pixels: np.ndarray, matrix: np.ndarray | None) -> np.ndarray:

@@ -33,6 +33,9 @@ class Reader(Protocol):
     def picture(self, frame: Any) -> np.ndarray:
         """uint8 RGB `[H, W, 3]`, upright and capped. The first frame sets the size for all."""
 
+    def planes(self, frame: Any) -> list[np.ndarray] | None:
+        """`picture` as JPEG's own Y, Cb and Cr planes, if they can be had without going through RGB."""
+
 
 class Footage(Protocol):
     @property

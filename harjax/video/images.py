@@ -67,6 +67,9 @@ class _ImageReader:
     def picture(self, frame: Path) -> np.ndarray:
         return resize(self._load(frame), *self._size)
 
+    def planes(self, frame: Path) -> None:
+        return None
+
     def _load(self, path: Path) -> np.ndarray:
         try:
             require_readable(path)

@@ -35,6 +35,9 @@ class Masks:
         covered = resize(np.ascontiguousarray(frame != 0) * np.uint8(255), *capped_size(height, width, self.short_side))
         return np.dstack([(covered > 127) * np.uint8(255)] * 3)
 
+    def planes(self, frame: np.ndarray) -> None:
+        return None
+
 
 def is_silhouette(picture: np.ndarray) -> bool:
     """White on black, give or take what compression and resizing do to the edges."""

@@ -19,7 +19,9 @@ def value_and_gradients(function, jit, *arguments):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-5), (jnp.bfloat16, 2e-2)])
-@pytest.mark.parametrize("shape", [(32, 12, 10, 16, 32), (6, 7, 9, 3, 16), (5, 1, 1, 2, 1), (4, 7, 9, 2, 1), (1, 3, 2, 32, 64)])
+@pytest.mark.parametrize(
+    "shape", [(32, 12, 10, 16, 32), (6, 7, 9, 3, 16), (5, 1, 1, 2, 1), (4, 7, 9, 2, 1), (1, 3, 2, 32, 64)]
+)
 def test_convolution_matches_the_plain_one(shape, dtype, tolerance):
     rng = np.random.default_rng(0)
     x, kernel = (jnp.asarray(rng.normal(size=size), dtype) for size in (shape[:4], (3, 3, *shape[3:])))

@@ -62,6 +62,19 @@ def test_one_frame_rate_and_a_cap_that_never_enlarges(tmp_path):
     assert [next(dataset.clip(video).read([0])).shape[:2] for video in index.videos[:2]] == [(48, 96), (32, 64)]
 
 
+@pytest.mark.parametrize(("colorspace", "color_range"), [(2, 0), (6, 1), (6, 2), (1, 1)])
+def test_only_jpeg_separates_a_record_from_its_file(tmp_path, colorspace, color_range):
+    def tag(stream):
+        stream.codec_context.colorspace, stream.codec_context.color_range = colorspace, color_range
+
+    colours = np.random.default_rng(0).integers(0, 256, (2, 3, 5, 3), np.uint8)
+    colours[:, 0, :2] = [[0], [255]]
+    path = write_video(tmp_path / "videos/a/a.mp4", colours.repeat(16, 1).repeat(16, 2)[:, :, :70].copy(), tweak=tag)
+    (video,) = harjax.prepare(tmp_path / "videos", tmp_path / "data").videos
+    stored = np.stack(list(Dataset(tmp_path / "data").clip(video).read([0, 1])))
+    np.testing.assert_allclose(stored[:, 8::16, 4::16], harjax.read_video(path)[:, 8::16, 4::16], atol=4)
+
+
 def test_segments_of_a_recording(tmp_path):
     write_video(tmp_path / "long.mp4", numbered(range(200)), rate=20)
     write_video(tmp_path / "other.mp4", numbered(range(200, 240)), rate=20)
