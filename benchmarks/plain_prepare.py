@@ -10,6 +10,7 @@ from pathlib import Path
 
 import av
 import cv2
+import numpy as np
 
 
 def extract(video: Path, target: Path, fps: float, short_side: int = 256) -> int:
@@ -20,7 +21,7 @@ def extract(video: Path, target: Path, fps: float, short_side: int = 256) -> int
         rate = float(stream.average_rate or fps)
         for number, frame in enumerate(container.decode(stream)):
             while written / fps + 0.49 / max(rate, fps) < (number + 1) / rate:
-                picture = frame.to_ndarray(format="bgr24", threads=1)
+                picture: np.ndarray = frame.to_ndarray(format="bgr24", threads=1)
                 if (scale := short_side / min(frame.height, frame.width)) < 1:
                     picture = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
                 file.write(cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].data)

@@ -49,13 +49,13 @@ def repeat_videos(videos: Sequence[Path], folder: Path, times: int) -> Path:
 def loop_for_an_hour(video: Path, folder: Path) -> Path:
     (folder / "long").mkdir(parents=True)
     with av.open(video) as source, av.open(folder / "long/hour.avi", "w") as target:
-        rate = source.streams.video[0].average_rate or 25
+        rate = Fraction(float(source.streams.video[0].average_rate or 25)).limit_denominator(1001)
         stream = target.add_stream_from_template(source.streams.video[0])
         packets = [(bytes(packet), packet.is_keyframe) for packet in source.demux(video=0) if packet.size]
         for number in range(int(3600 * rate)):
             data, is_keyframe = packets[number % len(packets)]
             packet = av.Packet(data)
-            packet.stream, packet.is_keyframe, packet.time_base = stream, is_keyframe, 1 / Fraction(rate)
+            packet.stream, packet.is_keyframe, packet.time_base = stream, is_keyframe, 1 / rate
             packet.pts = packet.dts = number
             target.mux(packet)
     return folder

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harjax.data.sources import Sample, files_in, is_video, note_left_out, nothing_found, side_named
-from harjax.errors import first_few
+from harjax.errors import HarjaxError, first_few
 from harjax.progress import note
 from harjax.video.decode import VideoFile
 from harjax.video.footage import Footage
@@ -23,6 +23,12 @@ def read_folders(source: Path) -> list[Sample]:
     # A folder of videos called "train", beside "bus", is a class.
     tops = [parts for _, parts in placed if len(parts) > 1]
     has_splits = all(side_named(p[0]) for p in tops) or any(side_named(p[0]) and len(p) > 2 for p in tops)
+    if has_splits and (others := sorted({p[0] for p in tops if not side_named(p[0])})):
+        splits = sorted({p[0] for p in tops if side_named(p[0])})
+        raise HarjaxError(
+            f"{root}: are {first_few(splits)} splits, or classes like {first_few(others)}? "
+            "Move or rename the odd ones out, or list the videos in a CSV."
+        )
     samples = []
     for clip, parts in placed:
         inner = side_named(parts[0]) if has_splits else ()
@@ -42,15 +48,19 @@ def read_folders(source: Path) -> list[Sample]:
 
 
 def _find_clips(files: list[Path]) -> list[Footage]:
-    """Every video, and every folder of images. Images beside videos, or named after them, are thumbnails."""
+    """Every video, and every folder of images that is not a video's own frames or the videos' thumbnails."""
     videos = [path for path in files if is_video(path)]
-    with_videos = {path.parent for path in videos}
-    named_after = {path.with_suffix("") for path in videos}
-    frames: dict[Path, list[Path]] = {}
+    stems = {path.with_suffix("") for path in videos}
+    taken = stems | {path.parent for path in videos}
+    folders: dict[Path, list[Path]] = {}
     for path in filter(is_frame_image, files):
-        if path.parent not in with_videos and path.parent.parent / path.stem not in named_after:
-            frames.setdefault(path.parent, []).append(path)
-    return [*map(VideoFile, videos), *map(FrameImages.of, frames.values())]
+        folders.setdefault(path.parent, []).append(path)
+    frames = [
+        images
+        for folder, images in folders.items()
+        if folder not in taken and not all(folder.parent / path.stem in stems for path in images)
+    ]
+    return [*map(VideoFile, videos), *map(FrameImages.of, frames)]
 
 
 def _below_wrappers(source: Path, clips: list[Path]) -> Path:

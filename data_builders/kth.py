@@ -13,6 +13,7 @@ from harjax.storage import read_text
 
 _CLASSES = ("boxing", "handclapping", "handwaving", "jogging", "running", "walking")
 _CLIP = re.compile(rf"person(?P<subject>\d\d)_(?P<label>{'|'.join(_CLASSES)})_d[1-4]")
+_RANGES_LINE = re.compile(rf"(?P<clip>{_CLIP.pattern})\s+frames(?P<ranges>(\s*\d+\s*-\s*\d+\b\s*,?)+)")
 _RANGES = "00sequences.txt"
 _FPS = 25
 _TRAIN, _VALIDATION = range(11, 19), (1, 4, 19, 20, 21, 23, 24, 25)
@@ -55,11 +56,12 @@ def read_ranges(path: Path) -> dict[str, list[tuple[int, int]]]:
     """Each clip's frame ranges, counted from 1 and inclusive. Lines of prose, and "*missing*" ones, are passed over."""
     ranges = {}
     for number, line in enumerate(read_text(path).splitlines(), start=1):
-        if not (match := _CLIP.match(line.strip())) or "*missing*" in line:
+        if "*missing*" in line or not (_CLIP.match(line.strip()) or re.match(r"\s*\S+\s+frames\s+\d+\s*-", line)):
             continue
-        rest = line.strip()[match.end() :]
-        found = [(int(first), int(last)) for first, last in re.findall(r"(\d+)\s*-\s*(\d+)", rest)]
-        if not re.fullmatch(r"\s+frames(\s*\d+\s*-\s*\d+\s*,?)+", rest) or any(not 0 < a <= b for a, b in found):
-            raise HarjaxError(f"{path}, line {number}: expected ranges such as 'frames 1-95, 96-185', not {rest!r}.")
-        ranges[match[0]] = found
+        match = _RANGES_LINE.fullmatch(line.strip())
+        found = [(int(a), int(b)) for a, b in re.findall(r"(\d+)\s*-\s*(\d+)", match["ranges"] if match else "")]
+        if not match or any(not 0 < first <= last for first, last in found):
+            expected = "person01_boxing_d1 frames 1-95, 96-185"
+            raise HarjaxError(f"{path}, line {number}: expected a line like '{expected}', not {line[:80]!r}.")
+        ranges[match["clip"]] = found
     return ranges

@@ -41,7 +41,7 @@ def read_list(path: Path, root: Path | None) -> list[Sample]:
         origin = f"{path.name}, line {line}"
         try:
             sample = _sample(cells, root, separator, side, origin, footages)
-        except ValueError as error:
+        except (ValueError, OSError) as error:
             raise HarjaxError(f"{path}, line {line}: {error}.") from error
         first = samples.setdefault((sample.path, sample.span), sample)
         if (first.label, first.group, first.official) != (sample.label, sample.group, sample.official):
@@ -78,7 +78,9 @@ def _find_root(path: Path, rows: Sequence[Row]) -> Path:
     folders = [f"{kind}{suffix}" for kind in kinds for suffix in ("", *(f"_{word}" for word in path.stem.split("_")))]
     candidates = [path.parent, *(path.parent / folder for folder in folders), Path()]
     tried = [cells["path"] for _, cells in rows[:_TRIED_ROWS] if cells["path"]]
-    return next((root for root in candidates if any(_locate(root, name).exists() for name in tried)), path.parent)
+    return next(
+        (root for root in candidates if any(os.path.lexists(_locate(root, name)) for name in tried)), path.parent
+    )
 
 
 def _locate(root: Path, written: str) -> Path:
@@ -86,7 +88,7 @@ def _locate(root: Path, written: str) -> Path:
     slashed = written.replace("\\", "/")
     spellings = (slashed, written, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
     paths = [root / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111 (Path's raises on ~name)
-    return next((path for path in paths if path.exists()), paths[0])
+    return next((path for path in paths if os.path.lexists(path)), paths[0])
 
 
 def _sample(
@@ -104,7 +106,7 @@ def _sample(
     if cells.get("split") and not (side := side_named(cells["split"])):
         raise ValueError(f"the split '{cells['split']}' is not train, val or test")
     path = _locate(root, cells["path"])
-    path = path.parent.resolve() / path.name
+    path = Path(os.path.realpath(path.parent), path.name)
     if path not in footages:
         try:
             footages[path] = footage_at(path)
@@ -115,7 +117,7 @@ def _sample(
         name += f" {span[0]:.10g}-{'end' if span[1] is None else f'{span[1]:.10g}'} s"
     # "Anna" and "anna" as two groups would be a leak.
     group = cells.get("group", "").casefold() or None
-    return Sample(name, cells["label"], {"frames": footages[path]}, group, side, span, origin)
+    return Sample(name, cells["label"], {"frames": footages[path]}, group, official=side, span=span, origin=origin)
 
 
 def _span(cells: dict[str, str], separator: str) -> Span | None:

@@ -9,6 +9,7 @@ from harjax.data.index import Side
 from harjax.data.sources import Listing, Sample
 from harjax.data_builders import PUBLISHED
 from harjax.data_builders.folders import read_folders
+from harjax.data_builders.hca import HarjaxHca
 from harjax.data_builders.lists import LIST_SUFFIXES, read_list
 from harjax.errors import HarjaxError
 
@@ -29,27 +30,36 @@ class HarjaxOwn(VideoDatasetBuilder):
                 raise HarjaxError(f"{source} is a workbook. Save it as CSV UTF-8, and give that file.")
             is_list = source.is_file() and source.suffix.lower() in LIST_SUFFIXES
             samples += read_list(source, root) if is_list else read_folders(source)
-        return Listing([replace(sample, group=sample.group or _known_group(sample)) for sample in _one_fold(samples)])
+        return Listing(_with_named_groups(_one_fold(samples)))
 
 
 def _one_fold(samples: list[Sample]) -> list[Sample]:
     """The user's own split becomes the one official fold, if it has two sides."""
-    sides = {side for sample in samples for side in sample.official}
-    if "train" not in sides or sides == {"train"}:
+    if len({sample.official for sample in samples}) == 1:
         return [replace(sample, official=()) for sample in samples]
+    sides = {side for sample in samples for side in sample.official}
     if unplaced := [sample for sample in samples if not sample.official]:
         where = unplaced[0].origin or unplaced[0].path
-        raise HarjaxError(f"{where}: other videos are split into train and test, and this one is in neither.")
+        raise HarjaxError(f"{where}: other videos are split into train, val or test, and this one is in none.")
+    if "train" not in sides:
+        raise HarjaxError("The videos are split into val and test, with none for training. Prepare each on its own.")
     test: tuple[Side, ...] = ("test",)
     stands_in = "test" not in sides  # validation serves as the test side where there is no other
     return [replace(s, official=test) if stands_in and s.official == ("validation",) else s for s in samples]
 
 
-def _known_group(sample: Sample) -> str | None:
-    """The group that a published dataset would give a clip of this name."""
+def _with_named_groups(samples: list[Sample]) -> list[Sample]:
+    """Adds the group that a published dataset would give each clip of such a name."""
     # A folder of frames has no suffix to take off, though its name may hold dots.
-    path = sample.path.with_name(f"{sample.path.name}.avi") if sample.path.is_dir() else sample.path
-    for builder in PUBLISHED.values():
-        if identity := builder.identify(path):
-            return identity.group
-    return None
+    paths = [Path(f"{sample.path}.avi") if sample.path.is_dir() else sample.path for sample in samples]
+    groups: dict[int, str] = {}
+    for builder in (builder for builder in PUBLISHED.values() if builder is not HarjaxHca):  # its clips are others'
+        found = {place: identity for place, path in enumerate(paths) if (identity := builder.identify(path))}
+        # 3_5_1.mp4 may as well be subject, action and take. It is taken for UT-Interaction's if the labels agree.
+        pairs = {(identity.label, samples[place].label) for place, identity in found.items()}
+        if builder.HAS_DISTINCTIVE_NAMES or len(pairs) == len(dict(pairs)):
+            groups = {place: identity.group for place, identity in found.items()} | groups
+    return [
+        replace(sample, named_group=groups.get(place)) if sample.group else replace(sample, group=groups.get(place))
+        for place, sample in enumerate(samples)
+    ]

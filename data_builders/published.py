@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple
 
 from harjax.data.builder import VideoDatasetBuilder
 from harjax.data.index import Side
-from harjax.data.sources import Listing, Sample, files_in, is_video, note_left_out, nothing_found
-from harjax.errors import first_few
+from harjax.data.sources import Listing, Sample, files_in, is_video, note_left_out, nothing_found, side_named
+from harjax.errors import HarjaxError, first_few
 from harjax.video.decode import VideoFile
 
 
@@ -24,6 +24,7 @@ class PublishedBuilder(VideoDatasetBuilder):
     LAYOUT: ClassVar[str]
     PROTOCOL: ClassVar[str]
     CLASSES: ClassVar[Sequence[str] | int]  # their names, or how many there are
+    HAS_DISTINCTIVE_NAMES: ClassVar[bool] = True  # False if a user's own clips could be named so by chance
 
     @classmethod
     @abc.abstractmethod
@@ -34,6 +35,8 @@ class PublishedBuilder(VideoDatasetBuilder):
     def list_samples(cls, sources: Sequence[Path]) -> Listing:
         files = files_in(sources)
         listing = cls.arrange(cls.find(files), [*files, *cls.files_beside(sources)])
+        if stray := [sample.path for sample in listing.samples if side_named(sample.label)]:
+            raise HarjaxError(f"{stray[0]}: the folder of a {cls.TITLE} clip must be named after its class.")
         if not listing.samples:
             raise nothing_found(f"{cls.TITLE} clips", sources, f"{cls.LAYOUT}\nPublished at {cls.HOMEPAGE}")
         used = {footage.path for sample in listing.samples for footage in sample.streams.values()}

@@ -8,11 +8,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from harjax.data.sources import is_video
 from harjax.errors import HarjaxError
 from harjax.progress import note
 
 REQUIRED, OPTIONAL = ("path", "label"), ("group", "split", "start", "end")
 _SEPARATORS = ",;\t|"
+_OTHER_WORDS = {"start": ("begin", "from", "onset"), "end": ("stop", "finish", "to", "offset"), "split": ("subset",)}
 _TITLE_LINES = 50  # the most that may stand above the header
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):(?=[0-5]\d\b))?(\d+(?:[.,]\d*)?|[.,]\d+)")
 
@@ -44,13 +46,20 @@ def read_rows(path: Path, text: str, above: int, separator: str) -> Iterator[tup
                 )
             named = dict(itertools.zip_longest(header, cells, fillvalue=""))
             known = {name: cell for name, cell in named.items() if name in REQUIRED + OPTIONAL}
-            if any("\n" in cell for cell in known.values()):
+            if any("\n" in cell for cell in known.values()) or any(_swallows_rows(cell, separator) for cell in cells):
                 raise HarjaxError(f"{path}, line {line}: a cell runs over several lines. Is a quote left open?")
             if any(cells) and [cell.lower() for cell in cells] != header:
-                yield line, known
+                # Pasted text brings no-break and doubled spaces, which would split a class or a group in two.
+                yield line, {name: cell if name == "path" else " ".join(cell.split()) for name, cell in known.items()}
             line = above + reader.line_num + 1
     except csv.Error as error:
         raise HarjaxError(f"{path}, line {line}: {error}.") from error
+
+
+def _swallows_rows(cell: str, separator: str) -> bool:
+    """A note may run over several lines, but not over lines that name footage."""
+    rows = [line.split(separator) for line in cell.splitlines()[1:] if separator in line]
+    return any(re.search(r"[/\\]", part) or is_video(Path(part.strip('" '))) for row in rows for part in row)
 
 
 def _check_header(where: str, header: list[str]) -> None:
@@ -62,9 +71,11 @@ def _check_header(where: str, header: list[str]) -> None:
         is_near = wanted in re.split(r"[\W_]+|(?=time|id$)", name) or difflib.get_close_matches(
             name, [wanted], cutoff=0.8
         )
-        if is_near and wanted not in header:
+        if (is_near or name in _OTHER_WORDS.get(wanted, ())) and wanted not in header:
             unit = ", in seconds or h:mm:ss" if wanted in ("start", "end") else ""
             raise HarjaxError(f"{where}: call the column '{name}' just '{wanted}'{unit}, or else something unlike it.")
+    if "start" in header and "end" not in header and {"duration", "length"} & set(others):
+        raise HarjaxError(f"{where}: give each segment's 'end' in place of its duration.")
     if others:
         note(f"{where}: not using the column(s) {', '.join(others)}.")
 

@@ -21,6 +21,7 @@ class HarjaxUtInteraction(PublishedBuilder):
     """UT-Interaction's segmented sets. Each is scored on its own, leaving one sequence out."""
 
     TITLE, CLASSES, PROTOCOL = "UT-Interaction", _INTERACTIONS, "leave-one-group-out"
+    HAS_DISTINCTIVE_NAMES = False
     HOMEPAGE = "https://cvrc.ece.utexas.edu/SDHA2010/Human_Interaction.html"
     LAYOUT = "segmented_set1/<index>_<sequence>_<class>.avi\nand/or segmented_set2/..."
 

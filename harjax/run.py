@@ -72,11 +72,11 @@ class Run(Document):
         contents = {video.content for video in self.seen}
         hashes = {sha256 for video in self.seen for sha256 in video.hashes}
         known = (*self.seen, *(video for video in index.videos if hashes.intersection(video.hashes)))
-        groups = {video.group for video in known if video.group}
+        groups = {group for video in known for group in video.groups}
         leaks = {"were used to train this run": [video.name for video in videos if video.content in contents]}
         if not leaking:
             leaks["come from recordings that it trained on"] = [v.name for v in videos if hashes.intersection(v.hashes)]
-            leaks["share a group with its training videos"] = [v.name for v in videos if v.group in groups]
+            leaks["share a group with its training videos"] = [v.name for v in videos if v.groups & groups]
         for reason, names in leaks.items():
             if names:
                 raise HarjaxError(

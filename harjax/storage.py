@@ -22,10 +22,13 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise HarjaxError(f"{path} is larger than {MAX_TEXT_BYTES >> 20} MB, the limit for a list.")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise HarjaxError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8 (in Excel, CSV UTF-8).") from error
+    if not text.strip():
+        raise HarjaxError(f"{path} is empty.")
+    return text
 
 
 @contextmanager

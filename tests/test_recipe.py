@@ -72,6 +72,7 @@ def test_a_bad_setting_is_named(override, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        (b"\n", "is empty"),
         (b"[train\n", "not valid TOML.*line 1"),
         (b"[trian]\nepochs = 1", "Unknown key 'trian.epochs'"),
         (b'extends = "mine.toml"', "extends itself"),

@@ -11,7 +11,7 @@ from tensorflow_datasets.core.dataset_builder import FileReaderBuilder
 
 from harjax.data import codec
 from harjax.data.cutting import Recording
-from harjax.data.index import Index, Plan
+from harjax.data.index import SHARD_PATTERN, Index, Plan
 from harjax.data.shards import ShardJob, run_on_threads
 from harjax.data.sources import Listing
 from harjax.errors import HarjaxError
@@ -19,7 +19,6 @@ from harjax.errors import HarjaxError
 SPLIT = "videos"
 _MAX_SHARDS = 128  # a reader keeps every shard open
 _MIN_RECORDINGS_PER_SHARD = 4
-_SHARD_PATTERN = f"harjax_*-{SPLIT}-*.array_record-*"
 
 
 class VideoDatasetBuilder(FileReaderBuilder):
@@ -114,7 +113,7 @@ class _FreshInfo(tfds.core.DatasetInfo):
 def remove_leftovers(directory: Path) -> None:
     """Deletes all of any build's files that the index does not name."""
     current = Index.read(directory).shards if (directory / Index.FILE).exists() else ()
-    for path in directory.glob(_SHARD_PATTERN):
+    for path in directory.glob(SHARD_PATTERN):
         if path.name not in current:
             path.unlink()
     (directory / Plan.FILE).unlink(missing_ok=True)

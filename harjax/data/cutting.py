@@ -8,7 +8,9 @@ from typing import IO
 from harjax.data.codec import encode_frame
 from harjax.data.index import Span, Stream, VideoInfo
 from harjax.video.footage import Footage, VideoError
+from harjax.video.timing import LONGEST_PAUSE
 
+_DAY = 86_400.0
 _OVERSHOOT_SECONDS = 1.0  # lists round their last time up
 
 
@@ -38,10 +40,12 @@ class SpooledStream:
         """Encodes the frames that any span covers. `tick` is called for every frame."""
         ahead = sorted(map(self._ticks, spans), reverse=True)
         wanted_until: float = 0
+        # A list's times are those that a player shows, pauses and all.
+        longest_pause = _DAY if any(spans) else LONGEST_PAUSE
         try:
             with footage.open(short_side) as reader:
                 self.rate = reader.rate
-                for number, frame in enumerate(reader.frames(self._fps)):
+                for number, frame in enumerate(reader.frames(self._fps, longest_pause)):
                     tick()
                     while ahead and ahead[-1][0] <= number:
                         wanted_until = max(wanted_until, ahead.pop()[1])

@@ -8,6 +8,8 @@ from typing import Literal, Self
 from harjax.errors import HarjaxError
 from harjax.storage import Document, Record
 
+SHARD_PATTERN = "harjax_*.array_record-*"
+
 Side = Literal["train", "validation", "test", "unused"]
 Stream = Literal["frames", "masks"]
 Span = tuple[float, float | None]  # seconds into a recording; None is its end
@@ -19,6 +21,7 @@ class VideoInfo(Record):
     name: str
     label: str
     group: str | None = None  # what must never stand on both sides of a split
+    named_group: str | None = None  # a second one, which its name implies and its list did not give
     official: tuple[Side, ...] = ()  # its side in each official fold
     span: Span | None = None
     hashes: tuple[str, ...] = ()  # SHA-256 of the whole recording behind each of its streams
@@ -27,6 +30,10 @@ class VideoInfo(Record):
     def info(self) -> "VideoInfo":
         """Without what a subclass adds."""
         return VideoInfo(**{field: getattr(self, field) for field in VideoInfo.model_fields})
+
+    @property
+    def groups(self) -> set[str]:
+        return {group for group in (self.group, self.named_group) if group}
 
     @property
     def content(self) -> tuple[tuple[str, ...], Span | None]:
@@ -64,7 +71,7 @@ class Plan(_Contents):
     @property
     def fingerprint(self) -> str:
         """Equal for the same videos prepared the same way, wherever they lie."""
-        videos = [(v.name, v.label, v.group, v.official, v.span, v.hashes) for v in self.videos]
+        videos = [(v.name, v.label, v.group, v.named_group, v.official, v.span, v.hashes) for v in self.videos]
         return hashlib.sha256(json.dumps([self.dataset, self.fps, self.short_side, videos]).encode()).hexdigest()[:16]
 
 

@@ -178,7 +178,7 @@ def families(videos: Sequence[VideoInfo]) -> list[int]:
     edges = [
         (place, first_with.setdefault(link, place))
         for place, video in enumerate(videos)
-        for link in (("group", video.group or video.hashes[0]), *(("hash", sha256) for sha256 in video.hashes))
+        for link in (*(("group", group) for group in video.groups), *(("hash", sha256) for sha256 in video.hashes))
     ]
     graph = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=(len(videos), len(videos)))
     return connected_components(graph, directed=False)[1].tolist()

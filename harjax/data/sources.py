@@ -1,12 +1,13 @@
 """What builders list, and how they find it on disk."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
-from harjax.data.index import Side, Span, Stream, VideoInfo
+from harjax.data.index import SHARD_PATTERN, Side, Span, Stream, VideoInfo
 from harjax.errors import HarjaxError, first_few
 from harjax.progress import note
 from harjax.video.decode import VIDEO_SUFFIXES
@@ -15,11 +16,11 @@ from harjax.video.footage import Footage
 ARCHIVE_SUFFIXES = {".zip", ".rar", ".7z", ".tar", ".gz", ".tgz", ".bz2", ".xz"}
 _SIDECAR_SUFFIXES = {".csv", ".json", ".md", ".txt", ".xgtf", ".mat"}
 _SIDE_NAMES: dict[str, Side] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir"}
+_CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class Sample:
     streams: Mapping[Stream, Footage]
     group: str | None = None
     official: tuple[Side, ...] = ()
+    _: KW_ONLY
     span: Span | None = None
+    named_group: str | None = None
     origin: str = ""  # the line of a list that asked for it
 
     def describe(self, hashes: Sequence[str]) -> VideoInfo:
@@ -40,6 +43,7 @@ class Sample:
             name=as_text(self.name),
             label=as_text(self.label).strip(),
             group=as_text(self.group) if self.group else recording if self.span else None,
+            named_group=self.named_group,
             official=self.official,
             span=self.span,
             hashes=tuple(hashes),
@@ -74,7 +78,9 @@ def files_in(sources: Iterable[Path]) -> list[Path]:
 
 
 def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Follows links, but not in circles."""
+    """Follows links, but not in circles. A prepared dataset is never footage."""
+    if any(folder.glob(SHARD_PATTERN)):
+        return
     above |= {folder.resolve()}
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name in _CLUTTER:
@@ -87,7 +93,8 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
 
 def side_named(word: str) -> tuple[Side, ...]:
     """The side that a folder, a file or a cell names, as a sample's `official`; empty if it names none."""
-    return (_SIDE_NAMES[word.lower()],) if word.lower() in _SIDE_NAMES else ()
+    stem = re.sub(r"[-_ ]?(set|data|split|videos|clips|frames)$", "", word.lower())
+    return (_SIDE_NAMES[stem],) if stem in _SIDE_NAMES else ()
 
 
 def is_video(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """Orbax checkpoints. Each holds the `variables` that inference needs, and the `optimizer` state."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -73,5 +74,11 @@ def open_checkpoints(run: Path, *, write: bool) -> Iterator[Checkpoints]:
     handler, handlers = ocp.PyTreeCheckpointHandler(use_ocdbt=False), ocp.DefaultCheckpointHandlerRegistry()
     for arguments in (ocp.args.PyTreeSave, ocp.args.PyTreeRestore):
         handlers.add(None, arguments, handler)
+    logging.getLogger("absl").addFilter(_is_news)
     with ocp.CheckpointManager(directory, options=options, handler_registry=handlers) as manager:
         yield Checkpoints(manager)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Orbax warns at each save that there is no OCDBT to merge, which reads like a failure."""
+    return "Skipping merge of OCDBT" not in str(record.msg)

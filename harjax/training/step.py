@@ -31,12 +31,20 @@ def init_state(
     module: nn.Module, optimizer: optax.GradientTransformation, window_shape: tuple[int, ...], seed: int = 0
 ) -> TrainState:
     """Fresh weights and optimiser state for windows of shape `[T, H, W, C]`."""
+    return jit_for_one_call(functools.partial(_fresh_state, module, optimizer, window_shape))(jax.random.key(seed))
 
-    def initial(key: Array) -> TrainState:
-        variables = dict(module.init(key, jnp.zeros((1, *window_shape), jnp.uint8)))
-        return TrainState(jnp.zeros((), jnp.int32), variables, optimizer.init(variables["params"]))
 
-    return jit_for_one_call(initial)(jax.random.key(seed))
+def state_shapes(
+    module: nn.Module, optimizer: optax.GradientTransformation, window_shape: tuple[int, ...]
+) -> TrainState:
+    return jax.eval_shape(functools.partial(_fresh_state, module, optimizer, window_shape), jax.random.key(0))
+
+
+def _fresh_state(
+    module: nn.Module, optimizer: optax.GradientTransformation, window_shape: tuple[int, ...], key: Array
+) -> TrainState:
+    variables = dict(module.init(key, jnp.zeros((1, *window_shape), jnp.uint8)))
+    return TrainState(jnp.zeros((), jnp.int32), variables, optimizer.init(variables["params"]))
 
 
 def make_step(

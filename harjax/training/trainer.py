@@ -8,7 +8,7 @@ from flax import linen as nn
 from harjax.data.augment import Augmentation
 from harjax.training.mesh import DataMesh
 from harjax.training.settings import TrainSettings
-from harjax.training.step import TrainState, init_state, make_step
+from harjax.training.step import TrainState, init_state, make_step, state_shapes
 
 
 class Trainer:
@@ -24,7 +24,7 @@ class Trainer:
         self.mesh = DataMesh(settings.batch_size)
         self.frames_per_step = settings.batch_size * window_shape[0]
         optimizer = settings.optimizer(steps)
-        self._initial = functools.partial(init_state, module, optimizer, window_shape, settings.seed)
+        self._parts = module, optimizer, window_shape
         self.step = self.mesh.compile_step(
             make_step(
                 module,
@@ -37,7 +37,7 @@ class Trainer:
         )
 
     def initial_state(self) -> TrainState:
-        return jax.device_put(self._initial(), self.mesh.replicated)
+        return jax.device_put(init_state(*self._parts, self.settings.seed), self.mesh.replicated)
 
     def state_shapes(self) -> TrainState:
-        return jax.eval_shape(self._initial)
+        return state_shapes(*self._parts)

@@ -24,7 +24,7 @@ from harjax.video.truncation import is_cut_short
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".avi", ".divx", ".mkv", ".webm", ".wmv", ".asf"),
     *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".flv", ".ogv", ".mxf", ".dv", ".rm", ".rmvb", ".gif"),
-    *(".h264", ".h265", ".hevc", ".m2v", ".y4m"),
+    *(".m2t", ".mod", ".tod", ".264", ".265", ".h264", ".h265", ".hevc", ".m2v", ".y4m"),
 }
 # Left to itself, FFmpeg shows a text file as a video, and follows playlists to other files and addresses.
 _CONTAINERS = "asf,avi,dv,flv,gif,h264,hevc,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg,rm,yuv4mpegpipe"
@@ -78,10 +78,10 @@ class _VideoReader:
         rates = (self._stream.average_rate, self._stream.guessed_rate)
         self.rate = next((float(r) for r in rates if r and timing.is_frame_rate(float(r))), timing.DEFAULT_FPS)
 
-    def frames(self, fps: float | None = None) -> Iterator[av.VideoFrame]:
+    def frames(self, fps: float | None = None, longest_pause: float = timing.LONGEST_PAUSE) -> Iterator[av.VideoFrame]:
         if fps is None:
             return self._decode()
-        times = timing.repair_times(((frame.time, frame) for frame in self._decode()), self.rate)
+        times = timing.repair_times(((frame.time, frame) for frame in self._decode()), self.rate, longest_pause)
         return timing.resample(times, self.rate, fps)
 
     def picture(self, frame: av.VideoFrame) -> np.ndarray:
@@ -98,7 +98,7 @@ class _VideoReader:
         is_as_shown = self._matrix is None and self._size == (frame.height, frame.width)
         if not is_plain or not is_as_shown or frame.color_trc in (hdr.PQ, hdr.HLG) or (frame.height | frame.width) & 1:
             return None
-        y, cb, cr = (np.frombuffer(p, np.uint8).reshape(p.height, -1)[:, : p.width] for p in frame.planes)  # type: ignore[call-overload]
+        y, cb, cr = (np.frombuffer(p, np.uint8).reshape(p.height, -1)[:, : p.width] for p in frame.planes)
         return [_stretch(y, 16, 0, 255 / 219), _stretch(cb, 128, 128, 255 / 224), _stretch(cr, 128, 128, 255 / 224)]
 
     def _decode(self) -> Iterator[av.VideoFrame]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from harjax.video.resize import capped_size, resize
-from harjax.video.timing import resample_steady
+from harjax.video.timing import LONGEST_PAUSE, resample_steady
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Masks:
     def sha256(self) -> str:
         return hashlib.sha256(str(self.masks.shape).encode() + np.packbits(self.masks != 0).tobytes()).hexdigest()
 
-    def frames(self, fps: float | None = None) -> Iterator[np.ndarray]:
+    def frames(self, fps: float | None = None, longest_pause: float = LONGEST_PAUSE) -> Iterator[np.ndarray]:
         return resample_steady(self.masks, self.rate, fps)
 
     def picture(self, frame: np.ndarray) -> np.ndarray:

@@ -12,16 +12,18 @@ Frame = TypeVar("Frame")
 DEFAULT_FPS = 25.0  # for footage that states no rate
 MAX_DEFAULT_FPS = 30.0
 _REORDER_DEPTH = 16  # the most that H.264 and HEVC allow
-_LONGEST_PAUSE = 60.0  # seconds; a longer one is a jump in the clock
+LONGEST_PAUSE = 60.0  # seconds; a longer one would fill a clip with one still frame
 
 
-def repair_times(stamped: Iterable[tuple[float | None, Frame]], rate: float) -> Iterator[tuple[float, Frame]]:
-    """Keeps the frames' order, and gives them rising times in seconds from 0."""
+def repair_times(
+    stamped: Iterable[tuple[float | None, Frame]], rate: float, longest_pause: float = LONGEST_PAUSE
+) -> Iterator[tuple[float, Frame]]:
+    """Keeps the frames' order, and gives them rising times in seconds from 0. Longer pauses are closed."""
     time, previous = 0.0, None
     for stamp, frame in _sort_stamps(stamped, rate):
         if previous is not None:
             pause = stamp - previous
-            time += pause if 0 < pause <= _LONGEST_PAUSE else 1 / rate
+            time += pause if 0 < pause <= longest_pause else 1 / rate
         previous = stamp
         yield time, frame
 

@@ -75,7 +75,7 @@ def evaluate(
         protocol=info.protocol if is_own else OTHER_DATA,
         fold=info.fold if is_own else None,
         leaking=leaking,
-        caveats=(*_caveats(model, videos, leaking), *(info.data.caveats if is_own else index.caveats)),
+        caveats=(*_caveats(model, index, videos, leaking), *(info.data.caveats if is_own else index.caveats)),
         missing={video.name: video.reason for video in missing},
         predictions=tuple(predictions),
     )
@@ -108,11 +108,16 @@ def _test_list(run: Run, index: Index) -> tuple[list[StoredVideo], list[SkippedV
     return found, missing
 
 
-def _caveats(model: Model, videos: Sequence[VideoInfo], leaking: bool) -> Iterator[str]:
+def _caveats(model: Model, index: Index, videos: Sequence[VideoInfo], leaking: bool) -> Iterator[str]:
     if leaking:
         yield "A random split leaks: clips of one recording stand on both sides. Use it only to compare with papers."
     elif not all(video.group for video in videos):
         yield "Groups are not known: if clips of one recording are in both training and test, this score is inflated."
+    if index.fps < 0.8 * model.run.fps or index.short_side < model.run.short_side:
+        yield f"The records are coarser than the run's --fps {model.run.fps:g} --short-side {model.run.short_side}."
+    labels = {(video.content, video.label) for video in index.videos}
+    if relabelled := [video.name for video in videos if (video.content, video.label) not in labels]:
+        yield f"Scored by the run's own labels, which the dataset has since changed: {first_few(relabelled)}."
     if model.run.stream == "masks":
         yield "The network saw the supplied silhouettes, not the footage."
     if model.step < model.run.steps:

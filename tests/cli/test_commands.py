@@ -103,7 +103,7 @@ def test_recipes_lists_them_and_prints_one_as_a_recipe(cli, tmp_path):
         ("prepare absent --out new", "absent does not exist"),
         ("prepare empty --out new", "No class folders with videos in empty"),
         ("prepare fake --out new", "text.mp4: it is not a video"),
-        ("prepare fake --out new --dataset ucf1o1", "Did you mean 'ucf101'"),
+        ("prepare fake --out new --dataset ufc101", "Did you mean 'ucf101'"),
         ("prepare fake --out new --dataset ucf101", "UCF-101/<Class>"),
         ("prepare fake --out new --fps 0", "--fps must be above 0"),
         ("prepare VIDEOS --out fake", "fake already holds other files"),

@@ -7,6 +7,7 @@ import unicodedata
 import pytest
 
 from harjax import HarjaxError, storage
+from harjax.data.protocols import families
 from harjax.data_builders import lists
 from harjax.data_builders.own import HarjaxOwn
 from tests.support import touch
@@ -64,6 +65,7 @@ def separated_by(separator):
         CLEAN.replace("\n", ",,\n").replace("end,,", "end,notes,").replace("90,,", '90,"two\nlines",'),
         CLEAN.replace(",90", ",01:30").replace("3723.25", "01:02:03.250").replace("test,,", "test"),
         CLEAN.replace("café", unicodedata.normalize("NFD", "café")),
+        CLEAN.replace(", fast", ",\u00a0 fast"),
         CLEAN + CLEAN,
     ],
 )
@@ -82,6 +84,15 @@ def test_a_table_as_spreadsheets_save_it(table, text):
         (CLEAN.replace("0,90", "90,90"), "line 4: the end '90' is not after the start"),
         (CLEAN.replace("test", "holdout"), "line 3: the split 'holdout'"),
         (CLEAN.replace("test", ""), "line 3: other videos are split"),
+        (CLEAN.replace("train", "").replace("val,", ","), "line 2: other videos are split"),
+        (CLEAN.replace("train", "val"), "none for training"),
+        (
+            CLEAN.replace("end", "end,notes").replace('"跑, fast"', "x").replace("3.25", '3.25,"dark'),
+            "line 2: a cell runs over",
+        ),
+        (CLEAN.replace("end", "stop"), "call the column 'stop' just 'end'"),
+        (CLEAN.replace("end", "duration"), "in place of its duration"),
+        (CLEAN.replace("a b", "a" * 300), "line 2: "),
         (CLEAN.replace('"跑, fast"', "跑, fast"), "line 4: more cells than columns"),
         (CLEAN.replace("NA", '"NA'), "line 2: "),
         (CLEAN + "clips/café.mp4,008,bo,test,,\n", "line 5: labels.csv, line 3 gives clips/café.mp4 another label"),
@@ -152,12 +163,41 @@ def test_mmaction2_lists(tmp_path):
         (["train/walk/a.mp4", "valid/walk/b.mp4"], [("a.mp4", "walk", "train"), ("b.mp4", "walk", "test")]),
         (["train/walk/a.mp4", "train/run/b.mp4"], [("b.mp4", "run"), ("a.mp4", "walk")]),
         (["train/walk/a.mp4", "test/unlabelled.mp4"], [("a.mp4", "walk")]),
+        (["train_set/walk/a.mp4", "eval/walk/b.mp4"], [("b.mp4", "walk", "test"), ("a.mp4", "walk", "train")]),
+        (["walk/a.mp4", "walk/a/1.jpg", "walk/a/2.jpg"], [("a.mp4", "walk")]),
         (["train/a.mp4", "bus/b.mp4"], [("b.mp4", "bus"), ("a.mp4", "train")]),
     ],
 )
 def test_folders(tmp_path, files, expected):
     touch(tmp_path, *files)
     assert labels_and_sides(tmp_path) == expected
+
+
+def test_a_folder_that_may_be_a_split_or_a_class_is_refused(tmp_path):
+    touch(tmp_path, "bus/day/a.mp4", "train/day/b.mp4")
+    with pytest.raises(HarjaxError, match="are train splits, or classes like bus"):
+        read(tmp_path)
+
+
+def test_frames_numbered_like_the_videos_beside_them_are_all_kept(tmp_path):
+    touch(tmp_path, "walk/1.mp4", "walk/2/1.jpg", "walk/2/2.jpg")
+    assert len(HarjaxOwn.list_samples([tmp_path]).samples[1].streams["frames"].images) == 2
+
+
+def test_a_tables_group_adds_to_the_one_that_a_name_implies(tmp_path, table):
+    names = ["v_Biking_g01_c01.avi", "v_Biking_g01_c02.avi", "v_Biking_g02_c01.avi"]
+    touch(tmp_path, *names)
+    source = table("path,label,group\n" + "".join(f"{name},a,camera {name}\n" for name in names))
+    assert families([sample.describe([sample.name]) for sample in HarjaxOwn.list_samples([source]).samples]) == [
+        0,
+        0,
+        1,
+    ]
+
+
+def test_subject_action_and_take_are_not_taken_for_ut_interactions_names(tmp_path):
+    touch(tmp_path, "walk/1_1_1.avi", "walk/2_1_2.avi", "run/1_2_1.avi")
+    assert [group for _, _, group, *_ in read(tmp_path)] == [None] * 3
 
 
 def test_split_folders_given_as_sources(tmp_path):

@@ -74,6 +74,12 @@ def test_ucf11(tmp_path):
     assert len({sample.group for sample in samples}) == 2
 
 
+def test_split_folders_are_not_taken_for_classes(tmp_path):
+    touch(tmp_path, "train/v_shooting_01_02.mpg")
+    with pytest.raises(HarjaxError, match="named after its class"):
+        listed("ucf11", tmp_path)
+
+
 def test_hmdb51(tmp_path):
     clips = {
         "sword": [f"A_(film)_[1]_#&;~@_sword_{HMDB_TAGS}_{n}.avi" for n in (0, 12)],
@@ -112,6 +118,15 @@ def test_kth_cuts_its_ranges_to_the_frame(tmp_path):
         ("train", list(range(20, 40))),
         ("validation", [1, 2]),
     ]
+
+
+@pytest.mark.parametrize(
+    "line", ["person01_boxing_d1 frames 9-5", "person01_boxing_d1 1-5", "persn01_boxing_d1 frames 1-5"]
+)
+def test_a_bad_line_of_kths_ranges_is_not_taken_for_prose(tmp_path, line):
+    (tmp_path / "00sequences.txt").write_text(f"Prose\n{line}")
+    with pytest.raises(HarjaxError, match="line 2"):
+        listed("kth", tmp_path)
 
 
 def test_weizmann_keeps_videos_and_masks_at_their_own_lengths(tmp_path):

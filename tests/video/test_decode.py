@@ -229,13 +229,28 @@ def test_files_without_pictures_are_named_with_the_reason(tmp_path):
 
 
 @pytest.mark.parametrize("kept", [0.3, 0.6, 0.9])
-@pytest.mark.parametrize("name", ["a.avi", "a.mp4", "a.mov", "a.mkv"])
-def test_a_truncated_file_is_refused(tmp_path, name, kept):
+@pytest.mark.parametrize(
+    ("suffix", "codec"),
+    [
+        *((suffix, "mpeg4") for suffix in ("avi", "mp4", "mov", "mkv", "wmv", "ts", "m2ts")),
+        *(("mpg", "mpeg1video"), ("vob", "mpeg2video"), ("flv", "flv"), ("gif", "gif"), ("ogv", "libvpx")),
+    ],
+)
+def test_a_truncated_file_is_refused(tmp_path, suffix, codec, kept):
     noise = np.random.default_rng(0).integers(0, 256, (30, 32, 64, 3), np.uint8)
-    raw = write_video(tmp_path / name, noise, codec="mpeg4").read_bytes()
-    (tmp_path / name).write_bytes(raw[: int(kept * len(raw))])
+    path = write_video(tmp_path / f"a.{suffix}", noise, codec=codec, pixels="rgb8" if codec == "gif" else "yuv420p")
+    assert len(read_video(path)) == 30
+    os.truncate(path, int(kept * path.stat().st_size) | 1)
     with pytest.raises(VideoError, match="truncated"):
-        read_video(tmp_path / name)
+        read_video(path)
+
+
+def test_a_download_that_stopped_in_a_file_of_full_size(tmp_path):
+    path = write_video(tmp_path / "a.avi", numbered(range(200)), codec="mpeg4")
+    raw = path.read_bytes()
+    path.write_bytes(raw[: len(raw) * 2 // 3].ljust(len(raw), b"\0"))
+    with pytest.raises(VideoError, match="truncated"):
+        read_video(path)
 
 
 @pytest.mark.parametrize("name", ["a.avi", "a.mp4", "a.mkv"])

@@ -58,6 +58,7 @@ def test_a_run_keeps_its_test_list_and_classes_through_an_update(run, videos, da
     for given in (None, tmp_path / "data"):
         result = harjax.evaluate(tmp_path / "run", given)
         assert (result.classes, result.predictions) == (evaluation.classes, evaluation.predictions[1:])
+        assert f"since changed: {evaluation.predictions[1].video}" in result.caveats[-1]
         assert result.missing == {evaluation.predictions[0].video: "it has changed or left the dataset"}
 
 

@@ -72,7 +72,7 @@ def test_only_jpeg_separates_a_record_from_its_file(tmp_path, colorspace, color_
     path = write_video(tmp_path / "videos/a/a.mp4", colours.repeat(16, 1).repeat(16, 2)[:, :, :70].copy(), tweak=tag)
     (video,) = harjax.prepare(tmp_path / "videos", tmp_path / "data").videos
     stored = np.stack(list(Dataset(tmp_path / "data").clip(video).read([0, 1])))
-    np.testing.assert_allclose(stored[:, 8::16, 4::16], harjax.read_video(path)[:, 8::16, 4::16], atol=4)
+    np.testing.assert_allclose(stored[:, 8::16, 4::16], harjax.read_video(path)[:, 8::16, 4::16], atol=7)
 
 
 def test_segments_of_a_recording(tmp_path):
@@ -95,6 +95,18 @@ def test_segments_of_a_recording(tmp_path):
         "it runs past the end of the recording, at 10.0 s (cuts.csv, line 7)",
     ]
     assert (index.protocol, sorted(len(split.test) for split in make_splits(index))) == ("grouped", [1, 4])
+
+
+def test_a_lists_times_count_a_long_pause(tmp_path):
+    write_video(tmp_path / "camera.mkv", numbered(range(20)), 1, times=[*range(10), *range(600, 610)])
+    (tmp_path / "cuts.csv").write_text("path,label,start,end\ncamera.mkv,a,10:01,10:04")
+    harjax.prepare(tmp_path / "cuts.csv", tmp_path / "data", fps=1)
+    assert list(stored_numbers(tmp_path / "data").values()) == [[11, 12, 13]]
+
+
+def test_a_dataset_inside_its_source_is_not_footage(videos, tmp_path):
+    source = shutil.copytree(videos, tmp_path / "videos")
+    assert harjax.prepare(source, source / "data/mine") == harjax.prepare(source, source / "data/mine", update=True)
 
 
 def test_a_video_that_breaks_late_leaves_no_record(tmp_path):

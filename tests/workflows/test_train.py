@@ -63,7 +63,7 @@ def test_a_run_that_is_killed_and_stopped_ends_like_an_unbroken_one(data, tmp_pa
             said = process.communicate()[1]
         assert process.returncode == status
         assert "Resuming" in said
-        assert "Traceback" not in said
+        assert not re.search("Traceback|WARNING", said)
         assert saved_steps(run)[-1] == metrics(run)[-1]["step"] < 350
 
     train(data, run, overrides=LONGER)
