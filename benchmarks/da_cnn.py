@@ -5,12 +5,11 @@ import functools
 import itertools
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-from benchmarks.turns import Timing, Work, take_turns
+from benchmarks.turns import Work, describe_machine, report, take_turns
 from harjax.process import keep_freed_memory, tune_for_cpu
 
 RECIPE = "da_cnn_bigru_paper"
@@ -20,7 +19,7 @@ TOLERANCE = {False: 1e-3, True: 0.15}
 
 def harjax_workload(overrides: dict[str, Any]) -> Any:
     tune_for_cpu()
-    from harjax.recipe import load_recipe
+    from harjax.recipe_files import load_recipe
     from harjax.workflows.bench import Workload
 
     return Workload(load_recipe(RECIPE, overrides))
@@ -39,8 +38,7 @@ def shared_start(overrides: dict[str, Any]) -> dict[str, Any]:
         "inference": {**workload.batch, "frames": workload.windows},
         "training": workload.batch,
         "rate": workload.trainer.settings.learning_rate,
-        "device": str(workload.trainer.mesh),
-        "dtype": workload.dtype,
+        "dtype": workload.stages.dtype.name,
     }
 
 
@@ -50,12 +48,6 @@ def torch_work(task: str, start: dict[str, Any], setting: Any) -> Work:
     keep_freed_memory()
     workload = TorchWorkload(start["params"], start[task], start["rate"], setting)
     return workload.infer if task == "inference" else workload.learn
-
-
-def difference(task: str, ours: Timing, theirs: Timing) -> float:
-    """In training, the second loss follows an update, so it checks the gradients too."""
-    scale = np.log if task == "inference" else np.asarray
-    return float(np.abs(scale(ours.outputs) - scale(theirs.outputs)).max())
 
 
 def main() -> None:
@@ -79,24 +71,14 @@ def main() -> None:
     choices = itertools.product([False] if options.eager_only else [False, True], options.at_once, {False, bfloat16})
     settings = [Setting(*choice) for choice in choices]
     frames = np.prod(start["training"]["frames"].shape[:2])
-    print(f"{start['device']}, {start['dtype']}, jax {version('jax')}, torch {version('torch')}")
+    print(describe_machine(start["dtype"]))
 
     for task in options.tasks:
         contenders = {"harjax": functools.partial(harjax_work, task, overrides)}
         contenders |= {str(setting): functools.partial(torch_work, task, start, setting) for setting in settings}
         timings = take_turns(contenders, options.rounds, options.turn_seconds)
-        ours = timings["harjax"]
-        print(f"\n| {task} | frames/s | slowest to fastest round | peak GB | difference |\n|---|---|---|---|---|")
-        for name, timing in timings.items():
-            rates = frames / np.array(timing.seconds)
-            print(
-                f"| {name} | {frames / timing.median:,.0f} | {rates.min():,.0f} to {rates.max():,.0f} "
-                f"| {timing.peak_memory_bytes / 1e9:.1f} | {difference(task, ours, timing):.0e} |"
-            )
-        if max(difference(task, ours, timing) for timing in timings.values()) > TOLERANCE[bfloat16]:
-            raise SystemExit("The outputs differ, so these are not timings of the same network.")
-        best = min(map(str, settings), key=lambda name: timings[name].median)
-        print(f"\nharjax runs {task} at {timings[best].median / ours.median:.2f}x the best peer ({best}).")
+        # In training, the second loss follows an update, so it checks the gradients too.
+        report(task, timings, frames, TOLERANCE[bfloat16], np.log if task == "inference" else np.asarray)
 
 
 if __name__ == "__main__":

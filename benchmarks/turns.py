@@ -7,9 +7,12 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any
 
-from harjax.process import peak_memory_bytes
+import numpy as np
+
+from harjax.process import peak_memory_bytes, usable_cores
 from harjax.progress import note
 
 Work = Callable[[int], Any]  # does that many batches, and waits for them
@@ -46,6 +49,29 @@ def take_turns(contenders: Mapping[str, Callable[[], Work]], rounds: int, turn_s
             name: Timing(outputs[name], seconds[name], process.submit(peak_memory_bytes).result())
             for name, process in processes.items()
         }
+
+
+def describe_machine(dtype: str) -> str:
+    return f"{usable_cores()} cores, {dtype}, jax {version('jax')}, torch {version('torch')}"
+
+
+def report(
+    task: str, timings: Mapping[str, Timing], frames: int, tolerance: float, scale: Callable[[Any], Any] = np.asarray
+) -> None:
+    """Prints a table, and the ratio of "harjax" to the best of the rest. Outputs are compared after `scale`."""
+    ours = timings["harjax"]
+    differences = {name: np.abs(scale(ours.outputs) - scale(timing.outputs)).max() for name, timing in timings.items()}
+    print(f"\n| {task} | frames/s | slowest to fastest round | peak GB | difference |\n|---|---|---|---|---|")
+    for name, timing in timings.items():
+        rates = frames / np.array(timing.seconds)
+        print(
+            f"| {name} | {frames / timing.median:,.1f} | {rates.min():,.1f} to {rates.max():,.1f} "
+            f"| {timing.peak_memory_bytes / 1e9:.1f} | {differences[name]:.0e} |"
+        )
+    if not all(difference <= tolerance for difference in differences.values()):
+        raise SystemExit("The outputs differ, so these are not timings of the same network.")
+    best = min(set(timings) - {"harjax"}, key=lambda name: timings[name].median)
+    print(f"\nharjax runs {task} at {timings[best].median / ours.median:.2f}x the best peer ({best}).", flush=True)
 
 
 def _start(set_up: Callable[[], Work]) -> tuple[Any, Any]:

@@ -20,7 +20,7 @@ def first_few(names: Sequence[str], limit: int = 3) -> str:
 
 
 def changed_values(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
-    return [f"{key} was {value}, not {new[key]}" for key, value in old.items() if value != new[key]]
+    return [f"{key} was {value}, not {new[key]}" for key, value in old.items() if value != new.get(key, value)]
 
 
 def require_positive(settings: object, *fields: str) -> None:
@@ -30,3 +30,9 @@ def require_positive(settings: object, *fields: str) -> None:
         numbers = value if isinstance(value, tuple) else (value,)
         if not numbers or not all(number > 0 for number in numbers):
             raise ValueError(f"{field} must be above 0, not {value}")
+
+
+def require_share(settings: object, *fields: str) -> None:
+    for field in fields:
+        if not 0 <= (value := getattr(settings, field)) < 1:
+            raise ValueError(f"{field} must be at least 0 and below 1, not {value}")

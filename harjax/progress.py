@@ -17,7 +17,7 @@ def note(message: str) -> None:
 
 @contextmanager
 def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
-    """Gives `advance(status="")`. Where standard error is a file or a pipe, the bar is a line now and then."""
+    """Gives `advance(status="", count=1)`. Where standard error is no terminal, the bar is a line now and then."""
     console = Console(stderr=True)
     bar = Progress(
         TextColumn(title),
@@ -33,9 +33,9 @@ def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[...
     task = bar.add_task(title, total=total, completed=done, status="")
     last_line = time.monotonic()
 
-    def advance(status: str = "") -> None:
+    def advance(status: str = "", count: int = 1) -> None:
         nonlocal last_line
-        bar.update(task, advance=1, status=status)
+        bar.update(task, advance=count, status=status)
         state = bar.tasks[0]
         if bar.disable and (state.finished or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES):
             note(f"{title} {state.completed:.0f}/{total}  {status}".rstrip())

@@ -1,23 +1,27 @@
 """A recipe picks the stages and their settings. Each stage owns and checks its own."""
 
 import dataclasses
-import os
-import tomllib
-from collections.abc import Iterator, Mapping
-from importlib import resources
-from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self, get_args
 
-from pydantic import ConfigDict, ValidationError, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from harjax.data.augment import Augmentation
 from harjax.data.windows import Window
-from harjax.errors import HarjaxError, unknown_name
-from harjax.models import ActionNetwork, DualAttentionSettings, RecurrentSettings
+from harjax.errors import changed_values
+from harjax.models import DualAttentionSettings, MeanSettings, RecurrentSettings
 from harjax.ops.backend import resolve_dtype
-from harjax.storage import Record, read_text
+from harjax.storage import Record
 from harjax.training.settings import TrainSettings
-from harjax.training.trainer import Trainer
+from harjax.weights.backbone import Backbone
+from harjax.weights.pretrained import PretrainedEncoder, PretrainedSettings
+
+Encoder = DualAttentionSettings | PretrainedSettings
+Head = RecurrentSettings | MeanSettings
+
+# The tables that choose their stage by `kind`.
+KINDS: dict[str, dict[str, Any]] = {
+    table: {stage.kind: stage for stage in get_args(choice)} for table, choice in (("encoder", Encoder), ("head", Head))
+}
 
 
 class Recipe(Record):
@@ -27,106 +31,57 @@ class Recipe(Record):
     description: str = ""
     window: Window = Window()
     augment: Augmentation = Augmentation()
-    encoder: DualAttentionSettings = DualAttentionSettings()
-    head: RecurrentSettings = RecurrentSettings()
+    encoder: Annotated[Encoder, Field(discriminator="kind")] = DualAttentionSettings()
+    head: Annotated[Head, Field(discriminator="kind")] = RecurrentSettings()
     train: TrainSettings = TrainSettings()
+    backbone: Backbone | None = None  # what a pretrained encoder's weights turned out to be; see `pinned`
 
     @model_validator(mode="after")
-    def _shapes_meet(self) -> Self:
-        if self.window.size < self.encoder.smallest_frame:
-            raise ValueError(f"window.size must be at least {self.encoder.smallest_frame} for this encoder")
+    def _stages_meet(self) -> Self:
+        if not isinstance(self.encoder, PretrainedSettings):
+            if self.window.size < self.encoder.smallest_frame:
+                raise ValueError(f"window.size must be at least {self.encoder.smallest_frame} for this encoder")
+            if self.encoder.batch_norm and self.train.accumulate > 1:
+                raise ValueError("train.accumulate would change the statistics of the encoder's batch norm")
+        if self.is_frozen and self.augment != Augmentation():
+            raise ValueError(
+                "a frozen encoder sees each frame once, so it takes no augment.min_crop or augment.flip. "
+                "Set encoder.train_blocks to fine-tune with them"
+            )
+        if self.train.batch_size < self.head.smallest_batch:
+            raise ValueError(f"train.batch_size must be at least {self.head.smallest_batch} for this head")
         return self
 
-    def network(self, classes: int) -> ActionNetwork:
-        return ActionNetwork(self.encoder.build(resolve_dtype(self.train.dtype)), self.head.build(classes))
-
-    def trainer(self, classes: int, steps: int) -> Trainer:
-        return Trainer(self.network(classes), self.train, self.augment, self.window.shape, steps)
-
     @property
-    def training_window(self) -> Window:
-        """The window as the pipeline loads it, before the device crops it to `window.size`."""
-        return dataclasses.replace(self.window, size=self.augment.source_size(self.window.size))
+    def is_frozen(self) -> bool:
+        """Whether none of the encoder trains."""
+        return isinstance(self.encoder, PretrainedSettings) and not self.encoder.train_blocks
+
+    def pinned(self, *earlier: "Recipe") -> Self:
+        """Finds and hashes the pretrained weights, unless an `earlier` recipe did so for the same name."""
+        if not isinstance(self.encoder, PretrainedSettings):
+            return self
+        wanted = (self.encoder.weights, self.encoder.revision)
+        known = (
+            recipe.backbone
+            for recipe in (self, *earlier)
+            if isinstance(recipe.encoder, PretrainedSettings)
+            and (recipe.encoder.weights, recipe.encoder.revision) == wanted
+        )
+        backbone = next(filter(None, known), None) or Backbone.find(*wanted)
+        window = dataclasses.replace(self.window, size=self.window.size or backbone.framing.size)
+        PretrainedEncoder(self.encoder, backbone, resolve_dtype(self.train.dtype)).check(window.size)
+        return self.model_copy(update={"backbone": backbone, "window": window})
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All that shapes a run, under dotted keys."""
-        return dict(_flatten(self.model_dump(mode="json", exclude={"name", "description"})))
+        """All that a user can set, under dotted keys."""
+        tables = self.model_dump(mode="json", exclude={"name", "description", "backbone"})
+        return {f"{table}.{name}": value for table, values in tables.items() for name, value in values.items()}
 
-
-def shipped_recipes() -> dict[str, Path]:
-    folder = Path(str(resources.files("harjax.configs")))
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
-
-
-def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """Reads a shipped recipe by name, or a TOML file. `overrides` has dotted keys, as `train.epochs`."""
-    path = _locate(os.fspath(recipe), Path())
-    known = Recipe(name="").settings
-    fields: dict[str, Any] = {"name": path.stem}
-    for key, value in {**_read(path), **(overrides or {})}.items():
-        if key == "description":
-            fields[key] = value
-        elif key in known:
-            table, name = key.split(".")
-            fields.setdefault(table, {})[name] = value
-        else:
-            # A bare `epochs` is nearer to `train.epochs` than its spelling says.
-            meant = [name for name in known if name.endswith(f".{key.rpartition('.')[2]}")]
-            raise unknown_name("key", key, meant or known)
-    try:
-        return Recipe.model_validate(fields)
-    except ValidationError as error:
-        raise HarjaxError(f"Recipe {path.stem}: {_explain(error)}.") from error
-
-
-def parse_override(text: str) -> tuple[str, Any]:
-    """`KEY=VALUE`, where the value is TOML or a bare word."""
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not equals:
-        raise HarjaxError(f"--set takes KEY=VALUE, not '{text}'.")
-    try:
-        return key, tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key, value
-
-
-def _locate(recipe: str, folder: Path) -> Path:
-    shipped = shipped_recipes()
-    if recipe in shipped:
-        return shipped[recipe]
-    if (folder / recipe).is_file():
-        return folder / recipe
-    if recipe.lower().endswith(".toml") or os.sep in recipe:
-        raise HarjaxError(f"There is no recipe file {folder / recipe}.")
-    raise unknown_name("recipe", recipe, shipped)
-
-
-def _read(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A file's settings under dotted keys, over those of the recipe that it `extends`."""
-    if path.resolve() in children:
-        raise HarjaxError(f"{path} extends itself.")
-    try:
-        settings = dict(_flatten(tomllib.loads(read_text(path))))
-    except tomllib.TOMLDecodeError as error:
-        raise HarjaxError(f"{path} is not valid TOML: {error}.") from error
-    if "extends" not in settings:
-        return settings
-    parent = _read(_locate(str(settings.pop("extends")), path.parent), (*children, path.resolve()))
-    return {**parent, "description": "", **settings}
-
-
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
-def _explain(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    place = [str(part) for part in problem["loc"][:2]]
-    if problem["type"] == "value_error":  # a stage's own check, whose message starts with the field
-        return ".".join([*place, str(problem["ctx"]["error"])])
-    return f"{'.'.join(place)} is {problem['input']!r}. {problem['msg'].replace('valid tuple', 'list, as [32, 64]')}"
+    def differences(self, other: "Recipe") -> list[str]:
+        """Pretrained weights count by what they hold, wherever they lie."""
+        mine, theirs = self.settings, other.settings
+        if self.backbone and other.backbone and self.backbone.content == other.backbone.content:
+            del mine["encoder.weights"], mine["encoder.revision"]
+        return changed_values(mine, theirs)

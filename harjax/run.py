@@ -24,6 +24,14 @@ class DataReference(Record):
         return index.fingerprint == self.fingerprint or index.lineage == self.lineage
 
 
+class Parent(Record):
+    """The run whose weights this one started from."""
+
+    path: str  # as it was given
+    sha256: str  # of those weights
+    seen: tuple[VideoInfo, ...]
+
+
 class Run(Document):
     """Written before the first step, and never changed."""
 
@@ -39,7 +47,8 @@ class Run(Document):
     protocol: str
     fold: int
     data: DataReference
-    seen: tuple[VideoInfo, ...]  # every video that shaped the weights
+    parent: Parent | None
+    train: tuple[VideoInfo, ...]
     test: tuple[VideoInfo, ...]
     unreadable: tuple[SkippedVideo, ...]
 
@@ -51,34 +60,47 @@ class Run(Document):
             raise HarjaxError(f"{directory} does not exist.")
         raise HarjaxError(f"{directory} is not a run: it has no {cls.FILE}. Make one with `harjax train`.")
 
+    @property
+    def seen(self) -> tuple[VideoInfo, ...]:
+        """Every video that shaped the weights."""
+        return tuple(dict.fromkeys((*self.train, *(self.parent.seen if self.parent else ()))))
+
     def differences(self, other: "Run") -> list[str]:
         """Why `other` is not this run going on."""
-        mine, theirs = (
-            {**run.recipe.settings, "--protocol": run.protocol, "--fold": run.fold} for run in (self, other)
-        )
-        found = changed_values(mine, theirs)
+        mine, theirs = ({"--protocol": run.protocol, "--fold": run.fold} for run in (self, other))
+        found = [*self.recipe.differences(other.recipe), *changed_values(mine, theirs)]
+        if (self.parent and self.parent.sha256) != (other.parent and other.parent.sha256):
+            found.insert(
+                0, f"it began from the weights that {self.parent.path} had" if self.parent else "it had no --from"
+            )
         if self.data.fingerprint != other.data.fingerprint:
             return [f"it was trained on other data, from {self.data.absolute_path}", *found]
-        if not found and self.seen != other.seen:
+        if not found and self.train != other.train:
             return ["its fold held other videos"]
         return found
 
     def require_unseen(self, videos: Sequence[VideoInfo], index: Index, leaking: bool) -> None:
-        """Refuses to score what the run has learnt from, under any name.
+        """Refuses to score what the run has learnt from."""
+        if leak := find_leak(self.seen, videos, index, leaking):
+            inherited = f" That counts all that shaped {self.parent.path}, which it began from." if self.parent else ""
+            raise HarjaxError(f"Refusing to score: {leak}.{inherited}")
 
-        Unless the protocol is labelled as leaking, that takes in the rest of each recording and of each group,
-        by what the run knew and by what `index` has learnt since.
-        """
-        contents = {video.content for video in self.seen}
-        hashes = {sha256 for video in self.seen for sha256 in video.hashes}
-        known = (*self.seen, *(video for video in index.videos if hashes.intersection(video.hashes)))
-        groups = {group for video in known for group in video.groups}
-        leaks = {"were used to train this run": [video.name for video in videos if video.content in contents]}
-        if not leaking:
-            leaks["come from recordings that it trained on"] = [v.name for v in videos if hashes.intersection(v.hashes)]
-            leaks["share a group with its training videos"] = [v.name for v in videos if v.groups & groups]
-        for reason, names in leaks.items():
-            if names:
-                raise HarjaxError(
-                    f"Refusing to score: {len(names)} of the {len(videos)} videos {reason} ({first_few(names)})."
-                )
+
+def find_leak(seen: Sequence[VideoInfo], videos: Sequence[VideoInfo], index: Index, leaking: bool) -> str | None:
+    """Which of `videos` a run has `seen`, under any name.
+
+    Unless the protocol is labelled as leaking, that takes in the rest of each recording and of each group,
+    by what the run knew and by what `index` has learnt since.
+    """
+    contents = {video.content for video in seen}
+    hashes = {sha256 for video in seen for sha256 in video.hashes}
+    known = (*seen, *(video for video in index.videos if hashes.intersection(video.hashes)))
+    groups = {group for video in known for group in video.groups}
+    leaks = {"were used to train it": [video.name for video in videos if video.content in contents]}
+    if not leaking:
+        leaks["come from recordings that it trained on"] = [v.name for v in videos if hashes.intersection(v.hashes)]
+        leaks["share a group with its training videos"] = [v.name for v in videos if v.groups & groups]
+    found = (
+        f"{len(names)} of the {len(videos)} videos {why} ({first_few(names)})" for why, names in leaks.items() if names
+    )
+    return next(found, None)

@@ -21,6 +21,7 @@ from hypothesis import settings  # noqa: E402
 
 import harjax  # noqa: E402
 from harjax.cli import commands, main  # noqa: E402
+from tests.pretrained import write_dinov2  # noqa: E402
 from tests.support import TINY, class_folders  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -29,16 +30,35 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True, scope="session")
 def _loopback_only():
-    resolve = socket.getaddrinfo
+    """A test marked `weights` may reach the model hub too."""
+    resolve, hub = socket.getaddrinfo, []
 
     def guarded(host, *arguments, **options):
-        if host not in ("localhost", "127.0.0.1", "::1"):
+        if host not in ("localhost", "127.0.0.1", "::1") and not f".{host}".endswith(tuple(hub)):
             pytest.fail(f"A test looked up {host}")
         return resolve(host, *arguments, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(socket, "getaddrinfo", guarded)
-        yield
+        yield hub
+
+
+@pytest.fixture(autouse=True)
+def _hub_if_marked(request, _loopback_only):
+    _loopback_only[:] = [".huggingface.co", ".hf.co"] if request.node.get_closest_marker("weights") else []
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Each test has its own, which does not exist yet."""
+    folder = tmp_path_factory.mktemp("home") / "cache"
+    monkeypatch.setenv("HARJAX_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def weights(project):
+    return write_dinov2(project / "weights")
 
 
 @pytest.fixture(scope="session")

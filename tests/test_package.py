@@ -9,8 +9,9 @@ from tests.support import ROOT, python
 
 # A module may import only from its own layer and those after it.
 LAYERS = [
-    *("__main__", "cli", "workflows", "reports", "inference", "run", "recipe", "training", "data_builders", "data"),
-    *("models", "ops", "video", "metrics", "storage", "progress", "process", "lazy", "errors"),
+    *("__main__", "cli", "workflows", "reports", "inference", "run", "stages", "recipe_files", "recipe", "training"),
+    *("features", "data_builders", "data", "weights", "models", "ops", "video"),
+    *("metrics", "storage", "cache_folder", "progress", "process", "lazy", "errors"),
 ]
 
 

@@ -34,6 +34,9 @@ ProtocolOption = Annotated[
         "Default: the dataset's usual one."
     ),
 ]
+FromOption = Annotated[
+    Path | None, Option("--from", metavar="RUN", help="Start a new run from another's weights. Classes may differ.")
+]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -86,6 +89,7 @@ def train(
     protocol: ProtocolOption = None,
     fold: Annotated[int, Option(help="The fold to hold out, from 1.")] = 1,
     all_data: Annotated[bool, Option("--all-data", help="Hold nothing out, for a model to deploy.")] = False,
+    start_from: FromOption = None,
     settings: SetOption = None,
     checkpoint_seconds: Annotated[float, Option(min=0, help="Time between checkpoints.")] = 60,
 ) -> None:
@@ -100,6 +104,7 @@ def train(
         protocol=protocol,
         fold=fold,
         all_data=all_data,
+        start_from=start_from,
         overrides=_overrides(settings),
         checkpoint_seconds=checkpoint_seconds,
     )
@@ -113,6 +118,7 @@ def crossval(
     data: DataOption,
     out: Annotated[Path, Option(help="The directory to write, with a run for each fold.")],
     protocol: ProtocolOption = None,
+    start_from: FromOption = None,
     settings: SetOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -120,7 +126,7 @@ def crossval(
     tune_for_cpu()
     from harjax.workflows.crossval import crossval
 
-    result = crossval(recipe, data, out, protocol=protocol, overrides=_overrides(settings))
+    result = crossval(recipe, data, out, protocol=protocol, start_from=start_from, overrides=_overrides(settings))
     (output.print_json if json else output.print_cross_validation)(result)
 
 
@@ -185,7 +191,7 @@ def recipes(
     recipe: Annotated[str | None, Argument(metavar="[RECIPE]", help="Show all of this one's settings.")] = None,
 ) -> None:
     """List the shipped recipes."""
-    from harjax.recipe import load_recipe, shipped_recipes
+    from harjax.recipe_files import load_recipe, shipped_recipes
 
     if recipe is None:
         output.print_recipes([load_recipe(name) for name in shipped_recipes()])
@@ -194,6 +200,6 @@ def recipes(
 
 
 def _overrides(settings: list[str] | None) -> dict[str, Any]:
-    from harjax.recipe import parse_override
+    from harjax.recipe_files import parse_override
 
     return dict(map(parse_override, settings or []))

@@ -79,7 +79,8 @@ def print_prediction(video: str, prediction: Prediction) -> None:
 def print_benchmark(result: Benchmark) -> None:
     print(f"{result.recipe} on {result.device} in {result.dtype}, batches of {list(result.batch_shape)}")
     print(f"Inference       {result.inference_fps:10,.0f} frames a second")
-    print(f"Training        {result.training_fps:10,.0f} frames a second")
+    cached = ", the head alone on cached features" if result.frozen else ""
+    print(f"Training        {result.training_fps:10,.0f} frames a second{cached}")
     if result.input_fps is not None:
         print(f"Input pipeline  {result.input_fps:10,.0f} frames a second")
     print(f"Compilation     {result.compile_seconds:10.1f} seconds")

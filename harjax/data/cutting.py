@@ -1,6 +1,7 @@
 """Decodes a recording once, however many samples are cut from it."""
 
 import math
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO
@@ -73,6 +74,12 @@ class SpooledStream:
         offset, size = self._places[number]
         self._spool.seek(offset)
         return self._spool.read(size)
+
+    def checksum(self, numbers: range) -> int:
+        crc = 0
+        for number in numbers:
+            crc = zlib.crc32(self.image(number), crc)
+        return crc
 
     def _ticks(self, span: Span | None) -> tuple[int, float]:
         """The first tick of a span, and the one after its last. It holds at least one."""

@@ -43,6 +43,7 @@ class VideoInfo(Record):
 
 class StoredVideo(VideoInfo):
     lengths: dict[Stream, int]  # frames in each stream that it has
+    checksums: dict[Stream, int]  # CRC-32 of each stream's stored pictures, end to end
     source_fps: float | None
     shard: int
     first_record: int

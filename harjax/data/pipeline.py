@@ -1,56 +1,65 @@
 """The grain pipeline: clips to shuffled batches of uint8 windows."""
 
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from typing import Any
 
 import grain
 import numpy as np
 
 from harjax.data.protocols import Split, make_split
-from harjax.data.records import Dataset
+from harjax.data.records import Dataset, PreparedClip
 from harjax.data.windows import Window
 from harjax.process import usable_cores
-from harjax.video.clips import Clip
-from harjax.video.resize import resize
+from harjax.video.clips import Clip, framed
+from harjax.video.framing import Framing
 
 _MAX_THREADS = 16  # each holds a batch; grain's default buffer of 500 would be gigabytes
 
 
-class Examples:
-    """Every training window of some clips, as a random-access source."""
+def training_side(dataset: Dataset, split: Split) -> tuple[list[PreparedClip], list[int]]:
+    """The clips, and their labels as places in the dataset's classes."""
+    index = dataset.index
+    numbers, stream = {name: number for number, name in enumerate(index.classes)}, index.main_stream
+    clips = [PreparedClip(dataset, video, stream, index.fps, index.short_side) for video in split.train]
+    return clips, [numbers[video.label] for video in split.train]
 
-    def __init__(self, clips: Sequence[Clip], labels: Sequence[int], window: Window) -> None:
-        self._window = window
+
+class Examples:
+    """Every training window of some clips. Without `jitter`, those are the windows that the clips are scored on."""
+
+    def __init__(self, clips: Sequence[Clip], labels: Sequence[int], window: Window, jitter: bool = True) -> None:
+        self._window, self._jitter = window, jitter
         self._examples = [
             (clip, label, number)
             for clip, label in zip(clips, labels, strict=True)
             for number in range(window.count(len(clip)))
         ]
 
-    @classmethod
-    def of_split(cls, dataset: Dataset, split: Split, window: Window) -> "Examples":
-        numbers = {name: number for number, name in enumerate(dataset.index.classes)}
-        stream = dataset.index.main_stream
-        clips = [dataset.clip(video, stream) for video in split.train]
-        return cls(clips, [numbers[video.label] for video in split.train], window)
-
     def __len__(self) -> int:
         return len(self._examples)
 
     def batches(self, batch_size: int, seed: int, start: int = 0) -> Generator[dict[str, np.ndarray], None, None]:
         """Batches without end, from number `start`. Each depends only on the seed and its number."""
-        threads = min(usable_cores(), _MAX_THREADS)
         dataset = grain.MapDataset.range(len(self)).seed(seed).shuffle().repeat()
-        dataset = dataset.random_map(self._load).batch(batch_size, drop_remainder=True)[start:]
-        with closing(iter(dataset.to_iter_dataset(grain.ReadOptions(threads, threads)))) as iterator:
-            yield from iterator
+        return _on_threads(dataset.random_map(self._load).batch(batch_size, drop_remainder=True)[start:])
 
     def _load(self, example: int, rng: np.random.Generator) -> dict[str, np.ndarray | np.int32]:
         clip, label, number = self._examples[example]
-        size = self._window.size
-        frames = clip.read(self._window.indices(len(clip), number, rng), at_least=size)
-        return {"frames": np.stack([resize(frame, size, size) for frame in frames]), "labels": np.int32(label)}
+        indices = self._window.indices(len(clip), number, rng if self._jitter else None)
+        return {"frames": np.stack(list(clip.read(indices, at_least=self._window.size))), "labels": np.int32(label)}
+
+
+def map_on_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> Generator[Any, None, None]:
+    """`map`, working a few items ahead of its reader."""
+    return _on_threads(grain.MapDataset.source(items).map(function))
+
+
+def _on_threads(dataset: grain.MapDataset) -> Generator[Any, None, None]:
+    threads = min(usable_cores(), _MAX_THREADS)
+    with closing(iter(dataset.to_iter_dataset(grain.ReadOptions(threads, threads)))) as iterator:
+        yield from iterator
 
 
 def batches(
@@ -68,5 +77,8 @@ def batches(
     Each holds `frames`, uint8 `[B, T, H, W, 3]`, and `labels`, int32 `[B]`, which number `index.classes`.
     """
     dataset = data if isinstance(data, Dataset) else Dataset(data)
-    split = make_split(dataset.usable, protocol, fold)
-    return Examples.of_split(dataset, split, window or Window()).batches(batch_size, seed, start)
+    window = window or Window()
+    clips, labels = training_side(dataset, make_split(dataset.usable, protocol, fold))
+    return Examples([framed(clip, Framing(window.size)) for clip in clips], labels, window).batches(
+        batch_size, seed, start
+    )

@@ -12,6 +12,7 @@ from array_record.python.array_record_module import ArrayRecordReader
 from harjax.data import codec
 from harjax.data.index import Index, StoredVideo, Stream
 from harjax.errors import HarjaxError
+from harjax.video.clips import ConformedClip
 
 
 class Dataset:
@@ -69,3 +70,13 @@ class RecordClip:
             record = self.dataset.record(self.video.shard, self.video.first_record + int(run))
             images = codec.decode_record(record, self.stream)
             yield from (codec.decode_picture(images[index % length], self.stream, at_least) for index in wanted)
+
+
+class PreparedClip(ConformedClip):
+    """A stored video at a run's frame rate and size cap."""
+
+    def __init__(self, dataset: Dataset, video: StoredVideo, stream: Stream, fps: float, short_side: int) -> None:
+        index = dataset.index
+        super().__init__(dataset.clip(video, stream), index.fps, fps, short_side)
+        # Equal for the same frames, under any name and in any dataset.
+        self.identity = (video.content, stream, video.checksums[stream], index.fps, index.short_side, fps, short_side)

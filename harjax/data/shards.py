@@ -89,6 +89,7 @@ class ShardJob:
                 stored = StoredVideo(
                     **video.model_dump(),
                     lengths={name: len(cut) for name, cut in numbers.items()},
+                    checksums={name: streams[name].checksum(cut) for name, cut in numbers.items()},
                     source_fps=streams[next(iter(numbers))].rate,
                     shard=self.number,
                     first_record=0,

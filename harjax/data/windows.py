@@ -9,12 +9,11 @@ import numpy as np
 
 from harjax.errors import require_positive
 from harjax.video.clips import Clip
-from harjax.video.resize import resize
 
 
 @dataclass(frozen=True)
 class Window:
-    """`frames` frames, each resized whole to `size` x `size`, so that nothing at the edges is lost.
+    """`frames` frames of `size` x `size` pixels. In a recipe, 0 stands for a pretrained encoder's own size.
 
     `segments` spreads one window over the clip. `consecutive` cuts the clip into windows that do not overlap.
     A clip shorter than a window repeats its last frame.
@@ -25,7 +24,9 @@ class Window:
     sampling: Literal["segments", "consecutive"] = "segments"
 
     def __post_init__(self) -> None:
-        require_positive(self, "frames", "size")
+        require_positive(self, "frames")
+        if self.size < 0:
+            raise ValueError(f"size must be at least 0, not {self.size}")
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -43,10 +44,12 @@ class Window:
         within = 0.5 if rng is None else rng.random(self.frames)
         return np.minimum((steps + within) * length / self.frames, length - 1).astype(int).tolist()
 
+    def sampled(self, length: int) -> list[int]:
+        """The frames that a clip is scored on, window after window."""
+        return [index for number in range(self.count(length)) for index in self.indices(length, number)]
+
     def cut(self, clip: Clip) -> Iterator[np.ndarray]:
-        """The windows that a clip is scored on, each uint8 `[T, size, size, 3]`."""
-        numbers = range(self.count(len(clip)))
-        indices = [index for number in numbers for index in self.indices(len(clip), number)]
-        frames = (resize(frame, self.size, self.size) for frame in clip.read(indices))
+        """The windows that a clip is scored on. Its frames must already be of one shape."""
+        frames = clip.read(self.sampled(len(clip)))
         while window := list(itertools.islice(frames, self.frames)):
             yield np.stack(window)

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array, lax
 
-from harjax.errors import require_positive
+from harjax.errors import require_positive, require_share
+from harjax.models.layers import Dropout, Standardise
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,20 @@ class RecurrentSettings:
     widths: tuple[int, ...] = (32, 32, 32)
     bidirectional: bool = True
     readout: Literal["last", "attention"] = "last"
+    standardise: bool = False
+    dropout: float = 0.0
+    dense: int = 0  # the width of a hidden layer before the classifier; 0 is none
 
     def __post_init__(self) -> None:
         require_positive(self, "widths")
+        require_share(self, "dropout")
+        if self.dense < 0:
+            raise ValueError(f"dense must be at least 0, not {self.dense}")
+
+    @property
+    def smallest_batch(self) -> int:
+        """Batch norm turns a lone example into zeros."""
+        return 2 if self.dense else 1
 
     def build(self, classes: int) -> nn.Module:
         return RecurrentHead(classes, self)
@@ -37,8 +49,12 @@ class RecurrentHead(nn.Module):
     settings: RecurrentSettings = RecurrentSettings()
 
     @nn.compact
-    def __call__(self, features: Array) -> tuple[Array, Array]:
+    def __call__(
+        self, features: Array, train: bool = False, axis_name: str | None = None, dropout_keys: Array | None = None
+    ) -> tuple[Array, Array]:
         chex.assert_rank(features, 3)
+        if self.settings.standardise:
+            features = Standardise(name="standardise")(features, train, axis_name)
         layer = GRU if self.settings.cell == "gru" else LSTM
         x = features.swapaxes(0, 1)
         for depth, width in enumerate(self.settings.widths, start=1):
@@ -51,6 +67,10 @@ class RecurrentHead(nn.Module):
             embedding = jnp.concatenate(list(states[-1]), axis=-1)
         else:
             embedding = AttentionOverTime(name="readout")(x)
+        embedding = Dropout(self.settings.dropout)(embedding, train, dropout_keys)
+        if self.settings.dense:  # Table 3 of Hussain and others (2022)
+            embedding = nn.relu(nn.BatchNorm(not train, momentum=0.9, axis_name=axis_name, name="norm")(embedding))
+            embedding = nn.relu(nn.Dense(self.settings.dense, name="dense")(embedding))
         return nn.Dense(self.classes, name="classifier")(embedding), embedding
 
 

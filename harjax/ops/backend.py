@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 ComputeType = Literal["auto", "float32", "bfloat16"]
 
@@ -55,15 +56,20 @@ def resolve_dtype(name: ComputeType) -> jnp.dtype:
     return jnp.dtype(name)
 
 
+def full_precision(dtype: DTypeLike) -> str | None:
+    """Left alone, an accelerator rounds the inputs of a float32 product to 10 bits or fewer."""
+    return "highest" if jnp.dtype(dtype) == jnp.float32 else None
+
+
 def _has_fast_bfloat16() -> bool:
     device = jax.local_devices()[0]
     if device.platform != "cpu":
-        return device.platform == "tpu" or _cuda_capability(device) >= 8
+        return device.platform == "tpu" or cuda_capability(device) >= 8
     # Before JAX 0.12, XLA's CPU back end trains bfloat16 convolutions in float32.
     return jax.__version_info__ >= (0, 12) and "avx512_bf16" in _cpu_info()
 
 
-def _cuda_capability(device: jax.Device) -> int:
+def cuda_capability(device: jax.Device) -> int:
     major = getattr(device, "compute_capability", "").partition(".")[0]
     return int(major) if major.isdigit() else 0
 

@@ -1,6 +1,7 @@
-"""Crop, resize and flip in one pass."""
+"""Resampling on the device."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 
@@ -22,3 +23,20 @@ def _resample(clip: Array, start: Array, end: Array, size: int, axis: int) -> Ar
     weight = (position - before).reshape(-1, *[1] * (clip.ndim - axis - 1))
     low, high = (jnp.take(clip, index, axis, mode="clip") for index in (before, before + 1))
     return low * (1 - weight) + high * weight
+
+
+def resize_grid_bicubic(grid: Array, rows: int, columns: int) -> Array:
+    """`[H, W, C]` gives `[rows, columns, C]` as in PyTorch, whose cubic differs from that of `jax.image`."""
+    if grid.shape[:2] == (rows, columns):
+        return grid
+    down, across = _cubic_weights(grid.shape[0], rows), _cubic_weights(grid.shape[1], columns)
+    return jnp.einsum("rh,hwc,sw->rsc", down, grid, across, precision="highest")
+
+
+def _cubic_weights(old: int, new: int) -> np.ndarray:
+    """Keys' kernel with a = -0.75, and the edge repeated."""
+    position = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    taps = np.floor(position).astype(int) + np.arange(-1, 3)
+    d = np.abs(taps - position)
+    kernel = np.where(d <= 1, (1.25 * d - 2.25) * d**2 + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
+    return np.einsum("nt,nto->no", kernel, np.eye(old)[taps.clip(0, old - 1)]).astype(np.float32)

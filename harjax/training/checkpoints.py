@@ -1,4 +1,4 @@
-"""Orbax checkpoints. Each holds the `variables` that inference needs, and the `optimizer` state."""
+"""Orbax checkpoints. Each holds the `variables` that training changes, and the `optimizer` state."""
 
 import logging
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ import orbax.checkpoint as ocp
 from jax.sharding import Sharding
 
 from harjax.errors import HarjaxError
+from harjax.models.network import without_frozen
 from harjax.training.step import TrainState
 
 _KEPT = 2  # a reader may still be on the one before the latest
@@ -29,14 +30,15 @@ class Checkpoints:
 
     def save(self, state: TrainState) -> None:
         items = ocp.args.Composite(
-            variables=ocp.args.PyTreeSave(state.variables), optimizer=ocp.args.PyTreeSave(state.optimizer)
+            variables=ocp.args.PyTreeSave(without_frozen(state.variables)),
+            optimizer=ocp.args.PyTreeSave(state.optimizer),
         )
         self._manager.save(int(state.step), args=items, force=True)
 
     def restore_state(self, like: TrainState, sharding: Sharding) -> TrainState:
-        items = self._restore(sharding, variables=like.variables, optimizer=like.optimizer)
+        items = self._restore(sharding, variables=without_frozen(like.variables), optimizer=like.optimizer)
         step = jax.device_put(np.int32(self.latest_step), sharding)
-        return TrainState(step, items["variables"], items["optimizer"])
+        return TrainState(step, like.variables | items["variables"], items["optimizer"])
 
     def restore_variables(self, like: Any, sharding: Sharding) -> dict[str, Any]:
         return self._restore(sharding, variables=like)["variables"]
@@ -57,11 +59,15 @@ def _restore_as(target: Any) -> ocp.args.PyTreeRestore:
     return ocp.args.PyTreeRestore(target, ocp.checkpoint_utils.construct_restore_args(target))
 
 
+def has_checkpoint(run: Path) -> bool:
+    return any(path.name.isdecimal() for path in (run / "checkpoints").glob("*"))
+
+
 @contextmanager
 def open_checkpoints(run: Path, *, write: bool) -> Iterator[Checkpoints]:
     """On leaving, waits for any save that is under way."""
     directory = run.resolve() / "checkpoints"
-    if not write and not any(path.name.isdecimal() for path in directory.glob("*")):
+    if not write and not has_checkpoint(run):
         raise HarjaxError(f"{run} has no checkpoint yet. Run its `harjax train` command to go on.")
     options = (
         ocp.CheckpointManagerOptions(

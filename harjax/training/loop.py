@@ -3,13 +3,15 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 
+from harjax.data.pipeline import Examples
 from harjax.errors import HarjaxError
 from harjax.progress import note, progress_bar
 from harjax.training.checkpoints import Checkpoints, open_checkpoints
@@ -24,22 +26,26 @@ _SMOOTHING = 20  # steps behind the figures on the progress bar
 
 
 def fit(
-    trainer: Trainer, batches_from: Callable[[int], Generator[Batch, None, None]], run: Path, checkpoint_seconds: float
+    trainer: Trainer,
+    first_variables: Callable[[bool], dict[str, Any]],
+    load_examples: Callable[[], Examples],
+    run: Path,
+    checkpoint_seconds: float,
 ) -> None:
-    """Trains from the run's latest checkpoint to its last step. `batches_from(n)` starts at batch n."""
-    with deferred_stop() as stop_signals, open_checkpoints(run, write=True) as checkpoints:
-        start = checkpoints.latest_step
-        if start >= trainer.steps:
+    """Trains from the run's latest checkpoint to its last step. `first_variables` is told whether that resumes."""
+    with open_checkpoints(run, write=True) as checkpoints:
+        if (start := checkpoints.latest_step) >= trainer.steps:
             note(f"{run} is already finished ({trainer.steps} steps).")
             return
+        state = trainer.start(first_variables(start > 0))
         if start:
             note(f"Resuming from step {start}.")
-            state = checkpoints.restore_state(trainer.state_shapes(), trainer.mesh.replicated)
-        else:
-            state = trainer.initial_state()
+            state = checkpoints.restore_state(state, trainer.mesh.replicated)
+    batches = load_examples().batches(trainer.settings.batch_size, trainer.settings.seed, start)
 
+    with deferred_stop() as stop_signals, open_checkpoints(run, write=True) as checkpoints:
         with (
-            closing(batches_from(start)) as batches,
+            closing(batches),
             closing(DeviceFeed(batches, trainer.mesh.split)) as feed,
             closing(MetricsLog(run, start)) as log,
             progress_bar("Training", trainer.steps, start) as advance,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import jax
 import optax
 
-from harjax.errors import require_positive
+from harjax.errors import require_positive, require_share
 from harjax.ops.backend import ComputeType
 
 
@@ -15,6 +15,7 @@ from harjax.ops.backend import ComputeType
 class TrainSettings:
     epochs: int = 50
     batch_size: int = 8
+    accumulate: int = 1  # parts of a device's batch that the encoder takes one after another
     seed: int = 0
     dtype: ComputeType = "auto"
     learning_rate: float = 1e-3
@@ -25,8 +26,9 @@ class TrainSettings:
     label_smoothing: float = 0.0
 
     def __post_init__(self) -> None:
-        require_positive(self, "epochs", "batch_size", "learning_rate")
-        limits = {"seed": 2**32, "warmup": 1, "label_smoothing": 1, "weight_decay": 1e6, "clip_norm": 1e6}
+        require_positive(self, "epochs", "batch_size", "accumulate", "learning_rate")
+        require_share(self, "warmup", "label_smoothing")
+        limits = {"seed": 2**32, "weight_decay": 1e6, "clip_norm": 1e6}
         for field, limit in limits.items():
             if not 0 <= getattr(self, field) < limit:
                 raise ValueError(f"{field} must be at least 0 and below {limit}, not {getattr(self, field)}")
@@ -43,11 +45,12 @@ class TrainSettings:
             rest = optax.constant_schedule(self.learning_rate)
         return optax.join_schedules([rise, rest], [warmup])
 
-    def optimizer(self, steps: int) -> optax.GradientTransformation:
-        """AdamW, which with no decay is Adam."""
+    def optimizer(self, steps: int, encoder_share: float = 1.0) -> optax.GradientTransformation:
+        """AdamW, which with no decay is Adam. The encoder learns at `encoder_share` of the rate."""
         return optax.chain(
             optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity(),
             optax.adamw(self.rate_schedule(steps), weight_decay=self.weight_decay, mask=_kernels),
+            optax.masked(optax.scale(encoder_share), lambda params: {part: part == "encoder" for part in params}),
         )
 
 

@@ -11,8 +11,9 @@ import optax
 from flax import linen as nn
 from jax import Array, lax
 
+from harjax.models.network import join_frozen
 from harjax.ops.backend import jit_for_one_call
-from harjax.training.mesh import AXIS
+from harjax.ops.mesh import AXIS
 
 Batch = Mapping[str, Any]
 Metrics = dict[str, Array]
@@ -20,7 +21,7 @@ Metrics = dict[str, Array]
 
 class TrainState(NamedTuple):
     step: Array
-    variables: dict[str, Any]  # as `module.apply` takes them
+    variables: dict[str, Any]  # as `module.apply` takes them, but parameters under "frozen" do not train
     optimizer: optax.OptState
 
 
@@ -31,20 +32,16 @@ def init_state(
     module: nn.Module, optimizer: optax.GradientTransformation, window_shape: tuple[int, ...], seed: int = 0
 ) -> TrainState:
     """Fresh weights and optimiser state for windows of shape `[T, H, W, C]`."""
-    return jit_for_one_call(functools.partial(_fresh_state, module, optimizer, window_shape))(jax.random.key(seed))
+    return state_of(init_variables(module, window_shape, seed), optimizer)
 
 
-def state_shapes(
-    module: nn.Module, optimizer: optax.GradientTransformation, window_shape: tuple[int, ...]
-) -> TrainState:
-    return jax.eval_shape(functools.partial(_fresh_state, module, optimizer, window_shape), jax.random.key(0))
+def init_variables(module: nn.Module, window_shape: tuple[int, ...], seed: int = 0) -> dict[str, Any]:
+    initialise = jit_for_one_call(lambda key: module.init(key, jnp.zeros((1, *window_shape), jnp.uint8)))
+    return dict(initialise(jax.random.key(seed)))
 
 
-def _fresh_state(
-    module: nn.Module, optimizer: optax.GradientTransformation, window_shape: tuple[int, ...], key: Array
-) -> TrainState:
-    variables = dict(module.init(key, jnp.zeros((1, *window_shape), jnp.uint8)))
-    return TrainState(jnp.zeros((), jnp.int32), variables, optimizer.init(variables["params"]))
+def state_of(variables: dict[str, Any], optimizer: optax.GradientTransformation) -> TrainState:
+    return TrainState(jnp.zeros((), jnp.int32), variables, jit_for_one_call(optimizer.init)(variables["params"]))
 
 
 def make_step(
@@ -65,9 +62,9 @@ def make_step(
     result, and does not apply to a network with batch norm, whose statistics need the whole batch.
     """
 
-    def objective(params: Any, variables: dict[str, Any], frames: Array, labels: Array) -> tuple[Array, Any]:
+    def objective(params: Any, variables: dict[str, Any], frames: Array, labels: Array, keys: Array) -> Any:
         logits, statistics = module.apply(
-            {**variables, "params": params}, frames, train=True, axis_name=AXIS, mutable=["batch_stats"]
+            join_frozen({**variables, "params": params}), frames, True, AXIS, keys, mutable=["batch_stats"]
         )
         targets = optax.smooth_labels(nn.one_hot(labels, logits.shape[-1]), label_smoothing)
         loss = optax.softmax_cross_entropy(logits, targets).mean()
@@ -75,18 +72,20 @@ def make_step(
 
     def step(state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
         frames, labels, params = batch["frames"], batch["labels"], state.variables["params"]
-        chex.assert_rank([frames, labels], [5, 1])
+        chex.assert_shape(labels, frames.shape[:1])
+        keys = _example_keys(seed, state.step, len(labels))
         if augment is not None:
-            frames = jax.vmap(augment)(_example_keys(seed, state.step, len(labels)), frames)
+            frames = jax.vmap(augment)(keys, frames)
         differentiate: Callable[..., Any] = functools.partial(
             jax.value_and_grad(objective, has_aux=True), params, state.variables
         )
         if one_by_one and "batch_stats" not in state.variables:
             differentiate = _mean_over_examples(differentiate)
-        (loss, (statistics, accuracy)), gradients = differentiate(frames, labels)
+        dropout_keys = jax.vmap(jax.random.fold_in, (0, None))(keys, 1)
+        (loss, (statistics, accuracy)), gradients = differentiate(frames, labels, dropout_keys)
         loss, accuracy, gradients = lax.pmean((loss, accuracy, gradients), AXIS)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
-        variables = {**statistics, "params": optax.apply_updates(params, updates)}
+        variables = {**state.variables, **statistics, "params": optax.apply_updates(params, updates)}
         metrics = {"loss": loss, "accuracy": accuracy, "gradient_norm": optax.tree.norm(gradients)}
         return TrainState(state.step + 1, variables, optimizer_state), metrics
 
@@ -102,7 +101,12 @@ def _example_keys(seed: int, step: Array, count: int) -> Array:
 
 def _mean_over_examples(function: Callable[..., Any]) -> Callable[..., Any]:
     def mean(*batch: Array) -> Any:
-        results = lax.map(lambda example: function(*(array[None] for array in example)), batch)
-        return jax.tree.map(lambda result: result.mean(0), results)
+        def of(example: Any) -> Any:
+            return function(*(array[None] for array in example))
+
+        shapes = jax.eval_shape(of, [array[0] for array in batch])
+        start = jax.tree.map(jnp.zeros_like, shapes)
+        total, _ = lax.scan(lambda total, example: (optax.tree.add(total, of(example)), None), start, batch)
+        return optax.tree.scale(1 / len(batch[0]), total)
 
     return mean

@@ -1,14 +1,15 @@
 """A network, its optimiser and its compiled step, on the local devices. `train` runs it and `bench` times it."""
 
-import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 from flax import linen as nn
+from jax import Array
 
-from harjax.data.augment import Augmentation
-from harjax.training.mesh import DataMesh
+from harjax.ops.mesh import DataMesh
 from harjax.training.settings import TrainSettings
-from harjax.training.step import TrainState, init_state, make_step, state_shapes
+from harjax.training.step import TrainState, make_step, state_of
 
 
 class Trainer:
@@ -16,28 +17,26 @@ class Trainer:
         self,
         module: nn.Module,
         settings: TrainSettings,
-        augment: Augmentation,
-        window_shape: tuple[int, ...],
         steps: int,
+        window_frames: int,
+        augment: Callable[[Array, Array], Array] | None = None,
+        encoder_share: float = 1.0,
     ) -> None:
         self.settings, self.steps = settings, steps
         self.mesh = DataMesh(settings.batch_size)
-        self.frames_per_step = settings.batch_size * window_shape[0]
-        optimizer = settings.optimizer(steps)
-        self._parts = module, optimizer, window_shape
+        self.frames_per_step = settings.batch_size * window_frames
+        self._optimizer = settings.optimizer(steps, encoder_share)
         self.step = self.mesh.compile_step(
             make_step(
                 module,
-                optimizer,
-                augment=functools.partial(augment, size=window_shape[1]),
+                self._optimizer,
+                augment=augment,
                 label_smoothing=settings.label_smoothing,
                 seed=settings.seed,
                 one_by_one=jax.default_backend() == "cpu",
             )
         )
 
-    def initial_state(self) -> TrainState:
-        return jax.device_put(init_state(*self._parts, self.settings.seed), self.mesh.replicated)
-
-    def state_shapes(self) -> TrainState:
-        return state_shapes(*self._parts)
+    def start(self, variables: dict[str, Any]) -> TrainState:
+        # A copy, as the step consumes its state.
+        return jax.device_put(state_of(variables, self._optimizer), self.mesh.replicated, may_alias=False)

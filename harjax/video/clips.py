@@ -1,12 +1,14 @@
 """A video at one frame rate and size cap, wherever its frames are kept."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from harjax.video.decode import footage_at
+from harjax.video.framing import Framing
 from harjax.video.resize import capped_size, resize
 from harjax.video.timing import resample_steady
 
@@ -15,7 +17,7 @@ class Clip(Protocol):
     def __len__(self) -> int: ...
 
     def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
-        """The uint8 RGB frames at `indices`, which never go down.
+        """The frames at `indices`, which never go down: uint8 RGB, or whatever a stage has made of them.
 
         With `at_least`, a source may save time by giving smaller frames, down to that many pixels a side.
         """
@@ -58,7 +60,8 @@ class ConformedClip:
 
     def __init__(self, clip: Clip, rate: float, fps: float, short_side: int) -> None:
         self._clip, self._short_side = clip, short_side
-        self._places = list(resample_steady(range(len(clip)), rate, fps))
+        places = range(len(clip))
+        self._places = places if rate == fps else list(resample_steady(places, rate, fps))
 
     def __len__(self) -> int:
         return len(self._places)
@@ -66,3 +69,21 @@ class ConformedClip:
     def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
         for frame in self._clip.read([self._places[index] for index in indices], at_least):
             yield resize(frame, *capped_size(frame.shape[0], frame.shape[1], self._short_side))
+
+
+@dataclass(frozen=True)
+class MappedClip:
+    """A clip whose frames go through a stage as they are read."""
+
+    clip: Clip
+    stage: Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]]
+
+    def __len__(self) -> int:
+        return len(self.clip)
+
+    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
+        return self.stage(self.clip.read(indices, at_least))
+
+
+def framed(clip: Clip, framing: Framing) -> Clip:
+    return MappedClip(clip, lambda frames: map(framing, frames))

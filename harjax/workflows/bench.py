@@ -11,14 +11,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from harjax.data.pipeline import Examples
+from harjax.data.pipeline import training_side
 from harjax.data.protocols import make_split
 from harjax.data.records import Dataset
-from harjax.inference.scorer import WindowScorer
-from harjax.ops.backend import resolve_dtype
+from harjax.features.inputs import FrozenInputs
+from harjax.inference.scorer import window_scorer
+from harjax.models.network import join_frozen
 from harjax.process import peak_memory_bytes
 from harjax.progress import note
-from harjax.recipe import Recipe, load_recipe
+from harjax.recipe import Recipe
+from harjax.recipe_files import load_recipe
+from harjax.stages import Stages
 
 _CLASSES = 101
 _SCHEDULE_STEPS = 100_000
@@ -30,6 +33,7 @@ class Benchmark:
     recipe: str
     inference_fps: float
     training_fps: float
+    frozen: bool  # if so, training is that of the head alone, on cached features
     input_fps: float | None
     compile_seconds: float
     peak_memory_bytes: int
@@ -43,21 +47,26 @@ class Workload:
 
     def __init__(self, recipe: Recipe, classes: int = _CLASSES) -> None:
         rng, batch_size = np.random.default_rng(0), recipe.train.batch_size
-        self.trainer = recipe.trainer(classes, _SCHEDULE_STEPS)
-        self.dtype = resolve_dtype(recipe.train.dtype).name
-        self.state = self.trainer.initial_state()
-        self.variables = jax.device_get(self.state.variables)
+        self.stages = stages = Stages(recipe, classes)
+        self.trainer = stages.trainer(_SCHEDULE_STEPS)
+        self.variables = jax.device_get(stages.first_variables())
+        self.state = self.trainer.start(self.variables)
         self.windows = rng.integers(0, 256, (batch_size, *recipe.window.shape), np.uint8)
+        frames = rng.integers(0, 256, (batch_size, *stages.training_shape), np.uint8)
         self.batch = {
-            "frames": rng.integers(0, 256, (batch_size, *recipe.training_window.shape), np.uint8),
+            "frames": np.float32(frames / 64 - 2) if recipe.is_frozen else frames,
             "labels": rng.integers(0, classes, batch_size, np.int32),
         }
         self._batch_on_device = jax.device_put(self.batch, self.trainer.mesh.split)
-        self._scorer = WindowScorer(recipe.network(classes), self.variables)
+        self._scorer = window_scorer(stages.network, join_frozen(self.variables))
 
     def infer(self, batches: int = 1) -> np.ndarray:
         """From frames on the host to probabilities on the host."""
-        return np.stack(list(self._scorer(window for _ in range(batches) for window in self.windows)))
+        windows = (window for _ in range(batches) for window in self.windows)
+        if isinstance(inputs := self.stages.inputs, FrozenInputs):
+            features = inputs.encode(frame for window in windows for frame in window)
+            windows = (np.stack(window) for window in zip(*[features] * self.windows.shape[1], strict=True))
+        return np.stack(list(self._scorer(windows)))
 
     def train(self, batches: int = 1) -> float:
         """Whole steps: augmentation, gradient and update. Gives the last one's loss."""
@@ -74,7 +83,7 @@ def bench(
     round_seconds: float = 1.0,
 ) -> Benchmark:
     """Times inference and training, and with `data` the input pipeline. Each is the median of five rounds."""
-    resolved = load_recipe(recipe, overrides)
+    resolved = load_recipe(recipe, overrides).pinned()
     dataset = None if data is None else Dataset(data)
     frames = resolved.train.batch_size * resolved.window.frames
     input_rate = None if dataset is None else _input_rate(resolved, dataset, round_seconds)
@@ -86,17 +95,19 @@ def bench(
         recipe=resolved.name,
         inference_fps=frames * inference_rate,
         training_fps=frames * training_rate,
+        frozen=resolved.is_frozen,
         input_fps=input_rate and frames * input_rate,
         compile_seconds=first_calls - 1 / inference_rate - 1 / training_rate,
         peak_memory_bytes=peak_memory_bytes(),
         device=str(workload.trainer.mesh),
-        dtype=workload.dtype,
+        dtype=workload.stages.dtype.name,
         batch_shape=workload.windows.shape,
     )
 
 
 def _input_rate(recipe: Recipe, dataset: Dataset, round_seconds: float) -> float:
-    examples = Examples.of_split(dataset, make_split(dataset.usable), recipe.training_window)
+    stages = Stages(recipe, len(dataset.index.classes))
+    examples = stages.examples(*training_side(dataset, make_split(dataset.usable)))
     with closing(examples.batches(recipe.train.batch_size, seed=0)) as batches:
         return _rate(lambda count: [len(next(batches)) for _ in range(count)], round_seconds)
 

@@ -11,10 +11,12 @@ from harjax.data.protocols import ALL_DATA, make_splits
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, changed_values, first_few
 from harjax.progress import note
-from harjax.recipe import Recipe, load_recipe
+from harjax.recipe import Recipe
+from harjax.recipe_files import load_recipe
 from harjax.storage import Document, claim
 from harjax.workflows.evaluate import Evaluation, evaluate, score_predictions
 from harjax.workflows.train import require_classes, train_split
+from harjax.workflows.transfer import Donor
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,15 @@ class _Study(Document):
     recipe: Recipe
     protocol: str
     data: str  # its fingerprint
+    parent: str | None  # the SHA-256 of the weights that each fold starts from
 
     def differences(self, other: "_Study") -> list[str]:
-        mine, theirs = ({**study.recipe.settings, "--protocol": study.protocol} for study in (self, other))
-        return [*(["it was run on other data"] if self.data != other.data else []), *changed_values(mine, theirs)]
+        return [
+            *(["it was run on other data"] if self.data != other.data else []),
+            *(["its --from differed"] if self.parent != other.parent else []),
+            *self.recipe.differences(other.recipe),
+            *changed_values({"--protocol": self.protocol}, {"--protocol": other.protocol}),
+        ]
 
 
 def crossval(
@@ -54,6 +61,7 @@ def crossval(
     out: str | os.PathLike[str],
     *,
     protocol: str | None = None,
+    start_from: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> CrossValidation:
     """Trains and scores each fold in `out`/fold1, `out`/fold2 and so on. The same call again resumes."""
@@ -65,7 +73,14 @@ def crossval(
     if not usable or splits[0].protocol == ALL_DATA:
         problem = splits[0].problem or "has no test videos"
         raise HarjaxError(f"No fold of protocol {splits[0].protocol} can be scored: fold 1 {problem}.")
-    study = _Study(recipe=resolved, protocol=splits[0].protocol, data=dataset.index.fingerprint)
+    origin = None if start_from is None else Path(start_from)
+    earlier, donor = _Study.read(out) if (out / _Study.FILE).is_file() else None, Donor(origin) if origin else None
+    resolved = resolved.pinned(*(source.recipe for source in (earlier, donor) if source))
+    if donor:
+        for split in usable:
+            donor.check(resolved, split, dataset.index)
+    parent = donor.record.sha256 if donor else None
+    study = _Study(recipe=resolved, protocol=splits[0].protocol, data=dataset.index.fingerprint, parent=parent)
 
     results = []
     with claim(out, _Study.FILE):
@@ -74,7 +89,7 @@ def crossval(
         elif differences := _Study.read(out).differences(study):
             raise HarjaxError(f"{out} holds another cross-validation: {first_few(differences)}. Choose another --out.")
         for split in usable:
-            result = evaluate(train_split(resolved, dataset, split, out / f"fold{split.fold}"), data)
+            result = evaluate(train_split(resolved, dataset, split, out / f"fold{split.fold}", origin), data)
             note(f"Fold {split.fold} of {len(splits)}: {result.correct}/{result.videos} right ({result.protocol}).")
             results.append(result)
 

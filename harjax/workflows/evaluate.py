@@ -63,10 +63,9 @@ def evaluate(
         raise HarjaxError(f"{dataset.directory} has classes that this run does not know: {first_few(unknown)}.")
 
     model = Model(directory, batch_size)
-    clips = [model.conform(dataset.clip(video, info.stream), index.fps) for video in videos]
-    predictions = []
+    answers, predictions = model.predict_prepared(dataset, videos), []
     with progress_bar("Scoring", len(videos)) as advance:
-        for video, answer in zip(videos, model.predict_clips(clips), strict=True):
+        for video, answer in zip(videos, answers, strict=True):
             predictions.append(ScoredVideo(video.name, video.label, answer.label, answer.probabilities))
             advance()
     return Evaluation(

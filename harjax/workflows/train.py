@@ -8,17 +8,20 @@ from typing import Any
 
 import jax
 
-from harjax.data.pipeline import Examples
+from harjax.data.pipeline import training_side
 from harjax.data.protocols import ALL_DATA, Split, make_split
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, first_few
-from harjax.ops.backend import resolve_dtype
 from harjax.progress import note
-from harjax.recipe import Recipe, load_recipe
-from harjax.run import DataReference, Run
+from harjax.recipe import Recipe
+from harjax.recipe_files import load_recipe
+from harjax.run import DataReference, Parent, Run
+from harjax.stages import Stages
 from harjax.storage import claim
+from harjax.training.checkpoints import has_checkpoint
 from harjax.training.loop import fit
 from harjax.training.trainer import Trainer
+from harjax.workflows.transfer import Donor
 
 CHECKPOINT_SECONDS = 60
 
@@ -31,20 +34,22 @@ def train(
     protocol: str | None = None,
     fold: int = 1,
     all_data: bool = False,
+    start_from: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
 ) -> Path:
     """Trains a recipe on one fold's training side, and gives the run directory. The same call again resumes.
 
     `recipe` is a shipped name or a TOML file, and `overrides` has dotted keys, as `{"train.epochs": 10}`.
-    `all_data` holds nothing out, for a model to deploy.
+    `all_data` holds nothing out, for a model to deploy. `start_from` is another run, to take the first weights from.
     """
     if all_data and (protocol is not None or fold != 1):
         raise HarjaxError("--all-data holds nothing out, so it does not go with --protocol or --fold.")
     resolved, dataset = load_recipe(recipe, overrides), Dataset(data)
     require_classes(dataset)
     split = make_split(dataset.usable, ALL_DATA if all_data else protocol, fold)
-    return train_split(resolved, dataset, split, Path(out), checkpoint_seconds)
+    origin = None if start_from is None else Path(start_from)
+    return train_split(resolved, dataset, split, Path(out), origin, checkpoint_seconds)
 
 
 def require_classes(dataset: Dataset) -> None:
@@ -53,27 +58,51 @@ def require_classes(dataset: Dataset) -> None:
 
 
 def train_split(
-    recipe: Recipe, dataset: Dataset, split: Split, out: Path, checkpoint_seconds: float = CHECKPOINT_SECONDS
+    recipe: Recipe,
+    dataset: Dataset,
+    split: Split,
+    out: Path,
+    start_from: Path | None = None,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
 ) -> Path:
-    examples = Examples.of_split(dataset, split, recipe.training_window)
-    run = _describe(recipe, dataset, split, recipe.train.total_steps(len(examples)), out)
+    earlier = Run.read(out) if (out / Run.FILE).is_file() else None
+    donor, parent = _origin(start_from, out, earlier)
+    recipe = recipe.pinned(*(run.recipe for run in (earlier, donor) if run))
+    if donor:
+        donor.check(recipe, split, dataset.index)
+    clips, labels = training_side(dataset, split)
+    steps = recipe.train.total_steps(sum(recipe.window.count(len(clip)) for clip in clips))
+    run = _describe(recipe, dataset, split, steps, parent, out)
+    stages = Stages(recipe, len(run.classes))
+
+    def first_variables(resuming: bool) -> dict[str, Any]:
+        variables = stages.first_variables()
+        return donor.give(variables, recipe, run.classes) if donor and not resuming else variables
+
     with claim(out, Run.FILE):
         if not (out / Run.FILE).exists():
             run.write(out)
         elif differences := Run.read(out).differences(run):
             raise HarjaxError(f"{out} holds another run: {first_few(differences)}. Choose another --out.")
-        trainer = recipe.trainer(len(run.classes), run.steps)
-        _announce(run, split, trainer)
-        fit(
-            trainer,
-            lambda start: examples.batches(recipe.train.batch_size, recipe.train.seed, start),
-            out,
-            checkpoint_seconds,
-        )
+        trainer = stages.trainer(steps)
+        _announce(run, split, trainer, stages.dtype.name)
+        fit(trainer, first_variables, lambda: stages.examples(clips, labels), out, checkpoint_seconds)
     return out
 
 
-def _describe(recipe: Recipe, dataset: Dataset, split: Split, steps: int, out: Path) -> Run:
+def _origin(start_from: Path | None, out: Path, earlier: Run | None) -> tuple[Donor | None, Parent | None]:
+    if start_from is None:
+        return None, None
+    if start_from.resolve() == out.resolve():
+        raise HarjaxError(f"--from starts a new run, so it needs another --out. To resume {out}, repeat its command.")
+    # Once a run has weights of its own, the same command resumes it whatever has become of its parent.
+    if earlier and earlier.parent and earlier.parent.path == str(start_from) and has_checkpoint(out):
+        return None, earlier.parent
+    donor = Donor(start_from)
+    return donor, donor.record
+
+
+def _describe(recipe: Recipe, dataset: Dataset, split: Split, steps: int, parent: Parent | None, out: Path) -> Run:
     index, directory = dataset.index, dataset.directory.resolve()
     return Run(
         harjax_version=version("harjax"),
@@ -92,18 +121,19 @@ def _describe(recipe: Recipe, dataset: Dataset, split: Split, steps: int, out: P
             relative_path=os.path.relpath(directory, out.resolve()),
             absolute_path=str(directory),
         ),
-        seen=tuple(video.info for video in split.train),
+        parent=parent,
+        train=tuple(video.info for video in split.train),
         test=tuple(video.info for video in split.test),
         unreadable=split.unreadable,
     )
 
 
-def _announce(run: Run, split: Split, trainer: Trainer) -> None:
+def _announce(run: Run, split: Split, trainer: Trainer, dtype: str) -> None:
     settings = run.recipe.train
     note(
-        f"{run.recipe.name}: {len(run.seen)} training videos, {len(run.test)} held out "
+        f"{run.recipe.name}: {len(run.train)} training videos, {len(run.test)} held out "
         f"({run.protocol}, fold {run.fold}); {run.steps} steps of {settings.batch_size} "
-        f"on {trainer.mesh} in {resolve_dtype(settings.dtype)}."
+        f"on {trainer.mesh} in {dtype}."
     )
     if run.stream == "masks":
         note("Most videos here have only masks, so the network learns from the silhouettes.")
@@ -111,5 +141,5 @@ def _announce(run: Run, split: Split, trainer: Trainer) -> None:
         note(f"Not training on {len(names)} video(s) with a test video's recording or group: {first_few(names)}.")
     if trainer.mesh.size < (devices := jax.local_device_count()):
         note(f"To use all {devices} devices, set train.batch_size to a multiple of {devices}.")
-    if unlearnt := sorted(set(run.classes) - {video.label for video in run.seen}):
+    if unlearnt := sorted(set(run.classes) - {video.label for video in run.train}):
         note(f"No training video in this fold for: {first_few(unlearnt)}.")

@@ -8,7 +8,7 @@ import pytest
 import harjax
 from harjax.cli import output
 from harjax.data_builders import PUBLISHED
-from harjax.recipe import load_recipe, shipped_recipes
+from harjax.recipe_files import load_recipe, shipped_recipes
 from tests.support import CLASSES, TINY, numbered, set_options, write_video
 
 

@@ -11,7 +11,7 @@ from harjax.data.protocols import best_protocol, make_split, make_splits
 
 def video(name, label, group=None, content=None, **fields):
     placed = {"lengths": {"frames": 1}, "source_fps": 25, "shard": 0, "first_record": 0}
-    return StoredVideo(name=name, label=label, group=group, hashes=(content or name,), **placed, **fields)
+    return StoredVideo(checksums={}, name=name, label=label, group=group, hashes=(content or name,), **placed, **fields)
 
 
 def index_of(videos, skipped=()):

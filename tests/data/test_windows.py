@@ -38,7 +38,7 @@ def test_a_random_frame_comes_from_each_segment(frames, segment, seed):
 
 
 def examples():
-    clips = [ArrayClip(numbered(range(20 * clip, 20 * clip + 20))) for clip in range(7)]
+    clips = [ArrayClip(numbered(range(20 * clip, 20 * clip + 20), 16, 16)) for clip in range(7)]
     return Examples(clips, range(7), Window(2, 16))
 
 

@@ -6,10 +6,11 @@ import pytest
 from scipy.signal import correlate
 from scipy.special import expit, softmax
 
-from harjax.models import DualAttentionCNN, DualAttentionSettings, RecurrentHead, RecurrentSettings
+from harjax.models import DualAttentionCNN, DualAttentionSettings, MeanHead, RecurrentHead, RecurrentSettings
 from harjax.models.da_cnn import PIXEL_DEVIATION, PIXEL_MEAN
 from harjax.ops.backend import tuned_jit
-from harjax.recipe import load_recipe
+from harjax.recipe_files import load_recipe
+from harjax.stages import Stages
 
 
 def random_variables(module, example):
@@ -130,10 +131,27 @@ def test_head(cell, bidirectional, readout):
         np.testing.assert_allclose(embeddings[place], expected_embedding, atol=1e-5)
 
 
+def test_the_lstm_papers_dense_layers_and_the_mean_head():
+    features = np.random.default_rng(0).normal(size=(1, 6, 7)).astype(np.float32)
+    settings = RecurrentSettings(cell="lstm", widths=(5,), bidirectional=False, dropout=0.5, dense=5)
+    variables = random_variables(RecurrentHead(3, settings), features)
+    params, statistics = variables["params"], variables["batch_stats"]["norm"]
+    state = classify(features[0], params, settings)[1]
+    normal = (state - statistics["mean"]) / np.sqrt(statistics["var"] + 1e-5) * params["norm"]["scale"]
+    hidden = dense((normal + params["norm"]["bias"]).clip(0), params["dense"]).clip(0)
+    assert hidden.any()
+    logits, _ = RecurrentHead(3, settings).apply(variables, features)
+    np.testing.assert_allclose(logits[0], dense(hidden, params["classifier"]), atol=1e-5)
+
+    variables = random_variables(MeanHead(3), features)
+    expected = dense(features.mean(1), variables["params"]["classifier"])
+    np.testing.assert_allclose(MeanHead(3).apply(variables, features)[0], expected, atol=1e-5)
+
+
 def test_the_papers_parameter_counts():
     recipe = load_recipe("da_cnn_bigru_paper")
     window = np.zeros((1, *recipe.window.shape), np.uint8)
-    shapes = jax.eval_shape(recipe.network(51).init, jax.random.key(0), window)
+    shapes = jax.eval_shape(Stages(recipe, 51).network.init, jax.random.key(0), window)
     sizes = {jax.tree_util.keystr(path): leaf.size for path, leaf in jax.tree.leaves_with_path(shapes)}
     expected = {"conv": 90_576, "channel": 37_520, "spatial": 76, "layer": 56_064, "classifier": 65 * 51}
     assert {part: sum(size for name, size in sizes.items() if part in name) for part in expected} == expected

@@ -3,8 +3,8 @@ from contextlib import closing
 
 import numpy as np
 
+from harjax.ops.mesh import DataMesh
 from harjax.training.feed import DeviceFeed
-from harjax.training.mesh import DataMesh
 
 
 def test_batches_come_in_order_and_a_late_one_counts_as_waiting():

@@ -7,10 +7,19 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 from harjax.data import Augmentation
-from harjax.models import ActionNetwork, DualAttentionCNN, DualAttentionSettings, RecurrentHead, RecurrentSettings
+from harjax.models import (
+    ActionNetwork,
+    DualAttentionCNN,
+    DualAttentionSettings,
+    RecurrentHead,
+    RecurrentSettings,
+    VisionTransformer,
+    ViTArchitecture,
+)
+from harjax.ops.mesh import DataMesh
 from harjax.training import init_state, make_step
-from harjax.training.mesh import DataMesh
 from harjax.training.settings import TrainSettings
+from harjax.training.step import init_variables, state_of
 
 # Keeps the raw gradients as its state, since Adam would hide a wrong scale.
 RECORDER = optax.GradientTransformation(
@@ -72,6 +81,31 @@ def test_gradients_are_those_of_the_mean_loss_with_plain_operations(batch_norm, 
     assert metrics["loss"] == pytest.approx(float(expected_loss), abs=1e-5)
     assert distance(state.optimizer, expected) < 1e-3
     assert metrics["gradient_norm"] == pytest.approx(np.linalg.norm(ravel_pytree(expected)[0]), rel=1e-3)
+
+
+def fine_tuning(remat=False, accumulate=1):
+    shape = ViTArchitecture(width=8, blocks=3, heads=2, hidden=16, patch=5, grid=3, layer_scale=True)
+    head = RecurrentHead(5, RecurrentSettings(widths=(8,), standardise=True, dropout=0.5, dense=6))
+    return ActionNetwork(VisionTransformer(shape, train_blocks=2, remat=remat), head, accumulate)
+
+
+def test_devices_remat_and_accumulation_leave_a_fine_tuning_step_unchanged():
+    variables = jax.device_get(init_variables(fine_tuning(), (3, 20, 20, 3)))
+    frozen = {"encoder": {name: variables["params"]["encoder"].pop(name) for name in ("embedding", "block1")}}
+    first = jax.device_get(state_of({**variables, "frozen": frozen}, RECORDER))
+    expected, expected_metrics = on_mesh(make_step(fine_tuning(), RECORDER), first, 1)
+    assert set(expected.optimizer["encoder"]) == {"block2", "block3", "norm"}
+    state, metrics = on_mesh(make_step(fine_tuning(remat=True, accumulate=4), RECORDER), first, 4)
+    assert metrics["loss"] == pytest.approx(expected_metrics["loss"], abs=1e-5)
+    assert distance(state.optimizer["encoder"], expected.optimizer["encoder"]) < 1e-3
+    assert distance(state.variables, expected.variables) < 1e-5
+
+
+def test_the_encoder_learns_at_its_share_of_the_rate():
+    params = {"encoder": {"kernel": np.ones(2)}, "head": {"kernel": np.ones(2)}}
+    optimizer = TrainSettings(learning_rate=0.5).optimizer(10, encoder_share=0.1)
+    updates, _ = optimizer.update(params, optimizer.init(params), params)
+    np.testing.assert_allclose(jax.tree.leaves(updates), [[-0.05] * 2, [-0.5] * 2], rtol=1e-4)
 
 
 def test_bfloat16_keeps_float32_weights_and_nearly_the_same_gradients():

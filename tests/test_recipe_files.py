@@ -3,7 +3,8 @@ import re
 import pytest
 
 from harjax import HarjaxError
-from harjax.recipe import load_recipe, parse_override, shipped_recipes
+from harjax.models import MeanSettings
+from harjax.recipe_files import load_recipe, parse_override, shipped_recipes
 
 
 @pytest.mark.parametrize(
@@ -61,6 +62,10 @@ def test_overrides_as_typed(text, key, value):
         ("head.widths=[]", "head.widths must be above 0"),
         ("head.widths=8", "list"),
         ("head.cell=rnn", "'gru' or 'lstm'"),
+        ("head.kind=linear", "Unknown head.kind 'linear'"),
+        ("head.dropout=1", "head.dropout must be"),
+        ("encoder.train_blocks=2", "goes only with encoder.kind=pretrained"),
+        ("train.accumulate=2", "batch norm"),
         ("window.size=8", "window.size must be at least 16"),
     ],
 )
@@ -83,6 +88,19 @@ def test_a_bad_file_is_explained(tmp_path, content, message):
     (tmp_path / "mine.toml").write_bytes(content)
     with pytest.raises(HarjaxError, match=message):
         load_recipe(tmp_path / "mine.toml")
+
+
+def test_a_stage_of_another_kind_starts_afresh():
+    recipe = load_recipe("vit_lstm", {"head.kind": "mean"})
+    assert (recipe.head, recipe.encoder) == (MeanSettings(), load_recipe("vit_lstm").encoder)
+    assert load_recipe("dinov2_bigru", {"head.kind": "recurrent"}) == load_recipe("dinov2_bigru")
+
+
+def test_a_folder_of_weights_is_found_from_the_recipe_that_names_it(tmp_path):
+    (tmp_path / "models/mine").mkdir(parents=True)
+    (tmp_path / "mine.toml").write_text('encoder = {kind = "pretrained", weights = "models/mine"}')
+    recipe = load_recipe(tmp_path / "mine.toml")
+    assert (recipe.encoder.weights, recipe.window.size) == (str(tmp_path / "models/mine"), 0)
 
 
 def test_every_shipped_recipe_loads():

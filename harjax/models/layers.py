@@ -1,0 +1,47 @@
+"""Layers that heads share. Each gives the same result on any number of devices."""
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jax import Array, lax
+
+_MEMORY = 100  # batches; past this many, older ones fade, as a fine-tuned encoder's features drift
+
+
+class Standardise(nn.Module):
+    """Brings each feature to mean 0 and deviation 1, by the statistics of all training batches so far.
+
+    Unlike batch norm it works for a batch of any size, and is the same function in training and after it.
+    """
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool, axis_name: str | None) -> Array:
+        batches = self.variable("batch_stats", "batches", jnp.zeros, ())
+        mean = self.variable("batch_stats", "mean", jnp.zeros, x.shape[-1:])
+        variance = self.variable("batch_stats", "variance", jnp.ones, x.shape[-1:])
+
+        def average(values: Array) -> Array:
+            local = lax.stop_gradient(values).reshape(-1, x.shape[-1]).mean(0)
+            return local if axis_name is None else lax.pmean(local, axis_name)
+
+        if train:
+            batches.value = jnp.minimum(batches.value + 1, _MEMORY)
+            share, shift = 1 / batches.value, average(x) - mean.value
+            within = average(jnp.square(x - (mean.value + shift)))
+            variance.value = (1 - share) * (variance.value + share * jnp.square(shift)) + share * within
+            mean.value += share * shift
+        return (x - mean.value) * lax.rsqrt(variance.value + 1e-5)
+
+
+class Dropout(nn.Module):
+    """Drops values of `[B, ...]` by a key for each example, or else by Flax's "dropout" stream."""
+
+    rate: float
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool, keys: Array | None) -> Array:
+        if not train or not self.rate:
+            return x
+        keys = jax.random.split(self.make_rng("dropout"), len(x)) if keys is None else keys
+        kept = jax.vmap(lambda key: jax.random.bernoulli(key, 1 - self.rate, x.shape[1:]))(keys)
+        return jnp.where(kept, x / (1 - self.rate), 0)

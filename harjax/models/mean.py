@@ -1,0 +1,46 @@
+"""The simplest head: the mean over time, and a dense layer. It cannot see the order of the frames."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import chex
+from flax import linen as nn
+from jax import Array
+
+from harjax.errors import require_share
+from harjax.models.layers import Dropout, Standardise
+
+
+@dataclass(frozen=True)
+class MeanSettings:
+    kind: Literal["mean"] = "mean"
+    standardise: bool = False
+    dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        require_share(self, "dropout")
+
+    @property
+    def smallest_batch(self) -> int:
+        return 1
+
+    def build(self, classes: int) -> nn.Module:
+        return MeanHead(classes, self)
+
+
+class MeanHead(nn.Module):
+    """Features `[B, T, F]` give logits `[B, classes]` and the embedding that they were read from."""
+
+    classes: int
+    settings: MeanSettings = MeanSettings()
+
+    @nn.compact
+    def __call__(
+        self, features: Array, train: bool = False, axis_name: str | None = None, dropout_keys: Array | None = None
+    ) -> tuple[Array, Array]:
+        chex.assert_rank(features, 3)
+        if self.settings.standardise:
+            features = Standardise(name="standardise")(features, train, axis_name)
+        embedding = Dropout(self.settings.dropout)(features.mean(1), train, dropout_keys)
+        # On frozen features the problem is convex, and random weights would only be noise to unlearn.
+        return nn.Dense(self.classes, kernel_init=nn.initializers.zeros, name="classifier")(embedding), embedding

@@ -1,0 +1,134 @@
+"""The Vision Transformer of Dosovitskiy and others (2021), with DINOv2's additions. Equation numbers are theirs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import chex
+import jax.numpy as jnp
+from flax import linen as nn
+from jax import Array
+from jax.ad_checkpoint import checkpoint_name
+from jax.typing import DTypeLike
+
+from harjax.models.network import FROZEN_OUTPUT
+from harjax.ops.attention import attention
+from harjax.ops.backend import full_precision
+from harjax.ops.resampling import resize_grid_bicubic
+
+
+@dataclass(frozen=True)
+class ViTArchitecture:
+    """The defaults are ViT-B/16's."""
+
+    kind: Literal["vit"] = "vit"
+    width: int = 768
+    blocks: int = 12
+    heads: int = 12
+    hidden: int = 3072
+    patch: int = 16
+    grid: int = 14  # the side of the stored position embedding, in patches
+    epsilon: float = 1e-12
+    layer_scale: bool = False
+    swiglu: bool = False
+    labels: int = 1000  # 0 if the weights have no classifier
+    pixel_mean: tuple[float, ...] = (127.5, 127.5, 127.5)
+    pixel_deviation: tuple[float, ...] = (127.5, 127.5, 127.5)
+
+    def build(self, dtype: DTypeLike, logits: bool, train_blocks: int, remat: bool) -> nn.Module:
+        return VisionTransformer(self, dtype, logits, train_blocks, remat)
+
+    def last_layers(self, blocks: int) -> set[str]:
+        """The names of the last `blocks` blocks, and of all that follows them."""
+        return {f"block{self.blocks - back}" for back in range(blocks)} | {"norm", "classifier"}
+
+
+class VisionTransformer(nn.Module):
+    """Frames `[N, H, W, 3]` (RGB, 0 to 255) give the float32 class token `[N, width]`, or logits `[N, labels]`.
+
+    Matrix products take `dtype`. The residual stream and the norms stay in float32.
+    """
+
+    architecture: ViTArchitecture = ViTArchitecture()
+    dtype: DTypeLike = jnp.float32
+    logits: bool = False
+    train_blocks: int = 0
+    remat: bool = False  # of the blocks that train
+
+    @nn.compact
+    def __call__(self, frames: Array, train: bool = False, axis_name: str | None = None) -> Array:
+        chex.assert_shape(frames, (None, None, None, 3))
+        shape = self.architecture
+        tokens = Embedding(shape, self.dtype, name="embedding")(frames)  # (1)
+        first_trained = shape.blocks - self.train_blocks + 1
+        for number in range(1, shape.blocks + 1):
+            if number == first_trained:
+                tokens = checkpoint_name(tokens, FROZEN_OUTPUT)
+            block = nn.remat(Block) if train and self.remat and number >= first_trained else Block
+            tokens = block(shape, self.dtype, class_only=number == shape.blocks, name=f"block{number}")(tokens)
+        token = _norm(shape, "norm")(tokens[:, 0])  # (4)
+        return _dense(shape.labels, jnp.float32, "classifier")(token) if self.logits else token
+
+
+class Embedding(nn.Module):
+    """Frames give `[N, 1 + patches, width]`, the class token first."""
+
+    architecture: ViTArchitecture
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, frames: Array) -> Array:
+        shape, count = self.architecture, len(frames)
+        rows, columns = (side // shape.patch for side in frames.shape[1:3])
+        pixels = (frames - jnp.array(shape.pixel_mean)) / jnp.array(shape.pixel_deviation)
+        # A product, as a convolution's gradient is dozens of times slower inside the loop that accumulates it.
+        patches = pixels.reshape(count, rows, shape.patch, columns, -1).swapaxes(2, 3)
+        tokens = _dense(shape.width, self.dtype, "patches")(patches.reshape(count, rows * columns, -1))
+
+        initial = nn.initializers.normal(0.02)
+        class_token = self.param("class_token", initial, (shape.width,))
+        positions = self.param("positions", initial, (1 + shape.grid**2, shape.width))
+        grid = resize_grid_bicubic(positions[1:].reshape(shape.grid, shape.grid, -1), rows, columns)
+        first = jnp.broadcast_to(class_token + positions[0], (count, 1, shape.width))
+        return jnp.concatenate([first, tokens + grid.reshape(rows * columns, -1)], axis=1)
+
+
+class Block(nn.Module):
+    architecture: ViTArchitecture
+    dtype: DTypeLike
+    class_only: bool = False  # nothing reads the last block's other tokens
+
+    @nn.compact
+    def __call__(self, tokens: Array) -> Array:
+        asking = slice(1 if self.class_only else None)
+        attended = self._attend(_norm(self.architecture, "attention_norm")(tokens), asking)
+        tokens = tokens[:, asking] + self._scaled(attended, "attention_scale")  # (2)
+        return tokens + self._scaled(self._mlp(_norm(self.architecture, "mlp_norm")(tokens)), "mlp_scale")  # (3)
+
+    def _attend(self, x: Array, asking: slice) -> Array:
+        width, heads = self.architecture.width, self.architecture.heads
+        query, key, value = (
+            _dense(width, self.dtype, name)(source).reshape(*source.shape[:2], heads, -1)
+            for name, source in (("query", x[:, asking]), ("key", x), ("value", x))
+        )
+        return _dense(width, self.dtype, "mix")(attention(query, key, value).reshape(len(x), -1, width))
+
+    def _mlp(self, x: Array) -> Array:
+        shape = self.architecture
+        x = _dense(shape.hidden * (2 if shape.swiglu else 1), self.dtype, "widen")(x).astype(jnp.float32)
+        if shape.swiglu:
+            gate, x = jnp.split(x, 2, axis=-1)
+            x = nn.silu(gate) * x
+        else:
+            x = nn.gelu(x, approximate=False)
+        return _dense(shape.width, self.dtype, "narrow")(x)
+
+    def _scaled(self, x: Array, name: str) -> Array:
+        return x * self.param(name, nn.initializers.ones, x.shape[-1:]) if self.architecture.layer_scale else x
+
+
+def _dense(width: int, dtype: DTypeLike, name: str) -> nn.Dense:
+    return nn.Dense(width, dtype=dtype, precision=full_precision(dtype), name=name)
+
+
+def _norm(architecture: ViTArchitecture, name: str) -> nn.LayerNorm:
+    return nn.LayerNorm(architecture.epsilon, use_fast_variance=False, name=name)

@@ -1,0 +1,130 @@
+"""Recipes as users give them: a name or a TOML file, and `--set`."""
+
+import dataclasses
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from harjax.errors import HarjaxError, unknown_name
+from harjax.recipe import KINDS, Recipe
+from harjax.storage import read_text
+
+
+def shipped_recipes() -> dict[str, Path]:
+    folder = Path(str(resources.files("harjax.configs")))
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """Reads a shipped recipe by name, or a TOML file. `overrides` has dotted keys, as `train.epochs`."""
+    path = _locate(os.fspath(recipe), Path())
+    settings = _overlay(_read(path), overrides or {}, Path())
+    if settings.get("encoder.kind") == "pretrained":
+        settings.setdefault("window.size", 0)
+    tables = _tables(settings)
+    known = [f"{table}.{field.name}" for table, stage in tables.items() for field in dataclasses.fields(stage)]
+    fields: dict[str, Any] = {"name": path.stem, "description": settings.pop("description", "")}
+    for table in KINDS:
+        fields[table] = {"kind": tables[table].kind}
+    for key, value in settings.items():
+        if key not in known:
+            raise _unknown_key(key, known)
+        table, name = key.split(".")
+        fields.setdefault(table, {})[name] = value
+    try:
+        return Recipe.model_validate(fields)
+    except ValidationError as error:
+        raise HarjaxError(f"Recipe {path.stem}: {_explain(error)}.") from error
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, where the value is TOML or a bare word."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise HarjaxError(f"--set takes KEY=VALUE, not '{text}'.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value
+
+
+def _locate(recipe: str, folder: Path) -> Path:
+    shipped = shipped_recipes()
+    if recipe in shipped:
+        return shipped[recipe]
+    if (folder / recipe).is_file():
+        return folder / recipe
+    if recipe.lower().endswith(".toml") or os.sep in recipe:
+        raise HarjaxError(f"There is no recipe file {folder / recipe}.")
+    raise unknown_name("recipe", recipe, shipped)
+
+
+def _read(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A file's settings under dotted keys, over those of the recipe that it `extends`."""
+    if path.resolve() in children:
+        raise HarjaxError(f"{path} extends itself.")
+    try:
+        settings = dict(_flatten(tomllib.loads(read_text(path))))
+    except tomllib.TOMLDecodeError as error:
+        raise HarjaxError(f"{path} is not valid TOML: {error}.") from error
+    parent = {}
+    if "extends" in settings:
+        parent = _read(_locate(str(settings.pop("extends")), path.parent), (*children, path.resolve()))
+    return _overlay({**parent, "description": ""}, settings, path.parent)
+
+
+def _overlay(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """A stage of another kind starts afresh. A folder of weights is looked for from `folder`."""
+    before = _tables(old)
+    replaced = [table for table in KINDS if new.get(f"{table}.kind", before[table].kind) != before[table].kind]
+    kept = {key: value for key, value in old.items() if key.partition(".")[0] not in replaced}
+    if isinstance(weights := new.get("encoder.weights"), str | os.PathLike):
+        kept.pop("encoder.revision", None)
+        path = folder / Path(weights).expanduser()
+        is_path = path.is_dir() or os.fspath(weights).startswith((".", "~"))
+        new = {**new, "encoder.weights": str(path.resolve()) if is_path else os.fspath(weights)}
+    return kept | dict(new)
+
+
+def _tables(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The class that owns each table."""
+    tables = {name: type(value) for name, value in Recipe(name="") if dataclasses.is_dataclass(value)}
+    for table, stages in KINDS.items():
+        if (kind := settings.get(f"{table}.kind")) is not None:
+            if str(kind) not in stages:
+                raise unknown_name(f"{table}.kind", str(kind), stages)
+            tables[table] = stages[kind]
+    return tables
+
+
+def _unknown_key(key: str, known: list[str]) -> HarjaxError:
+    table, _, name = key.rpartition(".")
+    for kind, stage in KINDS.get(table, {}).items():
+        if name in (field.name for field in dataclasses.fields(stage)):
+            return HarjaxError(f"The key '{key}' goes only with {table}.kind={kind}.")
+    # A bare `epochs` is nearer to `train.epochs` than its spelling says.
+    return unknown_name("key", key, [other for other in known if other.endswith(f".{name}")] or known)
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    place = [str(part) for part in problem["loc"]]
+    if place and place[0] in KINDS:
+        del place[1:2]  # the stage's kind
+    place = place[:2]
+    if problem["type"] == "value_error":  # a stage's own check, whose message starts with the field
+        return ".".join([*place, str(problem["ctx"]["error"])])
+    return f"{'.'.join(place)} is {problem['input']!r}. {problem['msg'].replace('valid tuple', 'list, as [32, 64]')}"

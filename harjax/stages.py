@@ -1,0 +1,73 @@
+"""A recipe's stages, built and joined. The trainer, the evaluator and the predictor know a method only by this."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from harjax.data.pipeline import Examples
+from harjax.data.records import PreparedClip
+from harjax.features.inputs import FrozenInputs, PixelInputs
+from harjax.models import ActionNetwork
+from harjax.models.network import without_frozen
+from harjax.ops.backend import resolve_dtype
+from harjax.recipe import Recipe
+from harjax.training.step import init_variables
+from harjax.training.trainer import Trainer
+from harjax.video.framing import Framing
+from harjax.weights.pretrained import PretrainedEncoder, PretrainedSettings
+
+
+class Stages:
+    """`inputs` turn a clip into what `network` takes. That is all of `whole_network` but a frozen encoder."""
+
+    def __init__(self, recipe: Recipe, classes: int) -> None:
+        self.recipe, self.dtype = recipe, resolve_dtype(recipe.train.dtype)
+        self._pretrained: PretrainedEncoder | None = None
+        if isinstance(recipe.encoder, PretrainedSettings):
+            assert recipe.backbone, "the recipe must be pinned"
+            self._pretrained = PretrainedEncoder(recipe.encoder, recipe.backbone, self.dtype)
+            encoder, framing = self._pretrained.module, recipe.backbone.framing.at_size(recipe.window.size)
+        else:
+            encoder, framing = recipe.encoder.build(self.dtype), Framing(recipe.window.size)
+        self.whole_network = self.network = ActionNetwork(encoder, recipe.head.build(classes), recipe.train.accumulate)
+
+        self.inputs: PixelInputs | FrozenInputs = PixelInputs(framing)
+        self.training_window = dataclasses.replace(recipe.window, size=recipe.augment.source_size(recipe.window.size))
+        self._training_inputs: PixelInputs | FrozenInputs = PixelInputs(framing.at_size(self.training_window.size))
+        self.training_shape: tuple[int, ...] = self.training_window.shape
+        if self._pretrained and recipe.is_frozen:
+            self.network = ActionNetwork(None, self.whole_network.head)
+            self.inputs = self._training_inputs = FrozenInputs(self._pretrained, framing, recipe.window)
+            self.training_shape = (recipe.window.frames, self._pretrained.width)
+
+    def examples(self, clips: Sequence[PreparedClip], labels: Sequence[int]) -> Examples:
+        inputs = self._training_inputs.of_records(clips)
+        return Examples(inputs, labels, self.training_window, jitter=not self.recipe.is_frozen)
+
+    def trainer(self, steps: int) -> Trainer:
+        recipe = self.recipe
+        augment = None if recipe.is_frozen else functools.partial(recipe.augment, size=recipe.window.size)
+        encoder_share = self._pretrained.settings.rate_share if self._pretrained else 1.0
+        return Trainer(self.network, recipe.train, steps, recipe.window.frames, augment, encoder_share)
+
+    def first_variables(self) -> dict[str, Any]:
+        """Those of `network`, before any training."""
+        seed, window = self.recipe.train.seed, self.recipe.window
+        if self._pretrained is None:
+            return init_variables(self.network, window.shape, seed)
+        variables = init_variables(ActionNetwork(None, self.network.head), (1, self._pretrained.width), seed)
+        if not self.recipe.is_frozen:
+            variables["params"]["encoder"], frozen = self._pretrained.load()
+            variables["frozen"] = {"encoder": frozen}
+        return variables
+
+    def stored_shapes(self) -> dict[str, Any]:
+        """Of the variables in a checkpoint."""
+        return without_frozen(jax.eval_shape(self.first_variables))
+
+    def frozen_variables(self) -> dict[str, Any]:
+        """Those that `whole_network` needs, and a checkpoint leaves out."""
+        return {"frozen": {"encoder": self._pretrained.load()[1]}} if self._pretrained else {}

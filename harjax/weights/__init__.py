@@ -1,0 +1,1 @@
+"""Pretrained files, into Flax parameters."""

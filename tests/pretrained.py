@@ -1,0 +1,42 @@
+"""Small pretrained models with random weights, stored as the hub stores the real ones."""
+
+import json
+
+import numpy as np
+from safetensors.numpy import save_file
+
+WIDTH, PATCH, GRID, BLOCKS = 16, 8, 3, 2
+
+
+def write_dinov2(folder, seed=0):
+    rng, tensors = np.random.default_rng(seed), {}
+
+    def layer(name, *shape):
+        weight = rng.normal(0, np.prod(shape[1:]) ** -0.5, shape) if len(shape) > 1 else np.ones(shape)
+        tensors.update({f"{name}.weight": weight, f"{name}.bias": rng.normal(0, 0.1, shape[0])})
+
+    tensors["embeddings.cls_token"] = rng.normal(0, 0.1, (1, 1, WIDTH))
+    tensors["embeddings.position_embeddings"] = rng.normal(0, 0.1, (1, 1 + GRID**2, WIDTH))
+    layer("embeddings.patch_embeddings.projection", WIDTH, 3, PATCH, PATCH)
+    layer("layernorm", WIDTH)
+    for block in (f"encoder.layer.{number}" for number in range(BLOCKS)):
+        for name in ("attention.query", "attention.key", "attention.value", "output.dense"):
+            layer(f"{block}.attention.{name}", WIDTH, WIDTH)
+        for number, shape in ((1, (2 * WIDTH, WIDTH)), (2, (WIDTH, 2 * WIDTH))):
+            layer(f"{block}.norm{number}", WIDTH)
+            layer(f"{block}.mlp.fc{number}", *shape)
+            tensors[f"{block}.layer_scale{number}.lambda1"] = rng.uniform(0.5, 1, WIDTH)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file({name: np.float32(tensor) for name, tensor in tensors.items()}, folder / "model.safetensors")
+    config = {"model_type": "dinov2", "num_hidden_layers": BLOCKS, "num_attention_heads": 2}
+    processor = {"size": {"shortest_edge": 20}, "do_center_crop": True, "crop_size": {"height": 16, "width": 16}}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "preprocessor_config.json").write_text(json.dumps({**processor, "image_mean": 0.4, "image_std": 0.2}))
+    return folder
+
+
+def quick(weights, **more):
+    """Overrides for a pretrained recipe. `train__epochs` stands for `train.epochs`."""
+    settings = {"encoder.weights": str(weights), "train.epochs": 10, "train.batch_size": 4, "train.dtype": "float32"}
+    return {**settings, "train.learning_rate": 0.02, **{key.replace("__", "."): value for key, value in more.items()}}
