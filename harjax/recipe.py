@@ -62,9 +62,10 @@ class Recipe(Record):
         if not isinstance(self.encoder, PretrainedSettings):
             return self
         wanted = (self.encoder.weights, self.encoder.revision)
+        recipes: list[Recipe] = [self, *earlier]
         known = (
             recipe.backbone
-            for recipe in (self, *earlier)
+            for recipe in recipes
             if isinstance(recipe.encoder, PretrainedSettings)
             and (recipe.encoder.weights, recipe.encoder.revision) == wanted
         )

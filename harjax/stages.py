@@ -2,10 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
+from flax import linen as nn
 
 from harjax.data.pipeline import Examples
 from harjax.data.records import PreparedClip
@@ -14,7 +14,7 @@ from harjax.models import ActionNetwork
 from harjax.models.network import without_frozen
 from harjax.ops.backend import resolve_dtype
 from harjax.recipe import Recipe
-from harjax.training.step import init_variables
+from harjax.training.step import init_variables, variable_shapes
 from harjax.training.trainer import Trainer
 from harjax.video.framing import Framing
 from harjax.weights.pretrained import PretrainedEncoder, PretrainedSettings
@@ -55,10 +55,12 @@ class Stages:
 
     def first_variables(self) -> dict[str, Any]:
         """Those of `network`, before any training."""
-        seed, window = self.recipe.train.seed, self.recipe.window
+        return self._variables(functools.partial(init_variables, seed=self.recipe.train.seed))
+
+    def _variables(self, initialise: Callable[[nn.Module, tuple[int, ...]], dict[str, Any]]) -> dict[str, Any]:
         if self._pretrained is None:
-            return init_variables(self.network, window.shape, seed)
-        variables = init_variables(ActionNetwork(None, self.network.head), (1, self._pretrained.width), seed)
+            return initialise(self.network, self.recipe.window.shape)
+        variables = initialise(ActionNetwork(None, self.network.head), (1, self._pretrained.width))
         if not self.recipe.is_frozen:
             variables["params"]["encoder"], frozen = self._pretrained.load()
             variables["frozen"] = {"encoder": frozen}
@@ -66,7 +68,7 @@ class Stages:
 
     def stored_shapes(self) -> dict[str, Any]:
         """Of the variables in a checkpoint."""
-        return without_frozen(jax.eval_shape(self.first_variables))
+        return without_frozen(self._variables(variable_shapes))
 
     def frozen_variables(self) -> dict[str, Any]:
         """Those that `whole_network` needs, and a checkpoint leaves out."""

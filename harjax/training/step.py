@@ -36,8 +36,15 @@ def init_state(
 
 
 def init_variables(module: nn.Module, window_shape: tuple[int, ...], seed: int = 0) -> dict[str, Any]:
-    initialise = jit_for_one_call(lambda key: module.init(key, jnp.zeros((1, *window_shape), jnp.uint8)))
-    return dict(initialise(jax.random.key(seed)))
+    return jit_for_one_call(functools.partial(_initialise, module, window_shape))(jax.random.key(seed))
+
+
+def variable_shapes(module: nn.Module, window_shape: tuple[int, ...]) -> dict[str, Any]:
+    return jax.eval_shape(functools.partial(_initialise, module, window_shape), jax.random.key(0))
+
+
+def _initialise(module: nn.Module, window_shape: tuple[int, ...], key: Array) -> dict[str, Any]:
+    return dict(module.init(key, jnp.zeros((1, *window_shape), jnp.uint8)))
 
 
 def state_of(variables: dict[str, Any], optimizer: optax.GradientTransformation) -> TrainState:

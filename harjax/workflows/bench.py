@@ -70,8 +70,11 @@ class Workload:
 
     def train(self, batches: int = 1) -> float:
         """Whole steps: augmentation, gradient and update. Gives the last one's loss."""
+        metrics: dict[str, Any] = {}
         for _ in range(batches):
+            before = metrics
             self.state, metrics = self.trainer.step(self.state, self._batch_on_device)
+            jax.block_until_ready(before)  # as `fit` does; a long queue can deadlock the collectives of CPU devices
         return float(metrics["loss"])
 
 

@@ -24,5 +24,5 @@ def test_cudnn_is_asked_for_where_it_can_serve(monkeypatch, capability, dtype, d
     )
     tokens = jax.ShapeDtypeStruct((1, 197, 2, depth), dtype)
     traced = jax.jit(lambda x: module.attention(x, x, x)).trace(tokens)
-    assert ("cosine" in traced.lower(lowering_platforms=["cuda"]).as_text()) == fused
-    assert "cosine" not in traced.lower(lowering_platforms=["cpu"]).as_text()
+    assert ("cosine" in traced.lower(lowering_platforms=("cuda",)).as_text()) == fused
+    assert "cosine" not in traced.lower(lowering_platforms=("cpu",)).as_text()
