@@ -36,10 +36,10 @@ def main() -> None:
     from benchmarks.torch_vit import Setting
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=16, help="in a batch")
+    parser.add_argument("--frames", type=int, default=8, help="in a batch")
     parser.add_argument("--dtype", choices=list(TOLERANCE), default="bfloat16")
     parser.add_argument("--at-once", type=int, nargs="+", default=[2, 8], help="chunk sizes for PyTorch, in frames")
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--turn-seconds", type=float, default=1.5)
     options = parser.parse_args()
 

@@ -12,11 +12,11 @@ from jax.typing import DTypeLike
 
 ComputeType = Literal["auto", "float32", "bfloat16"]
 
-# Every convolution goes to oneDNN. YNNPACK, which would claim the wider ones, keeps the reductions.
+# Every convolution goes to oneDNN. YNNPACK, which would claim the wider ones, keeps products and reductions.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_use_onednn": True,
     "xla_cpu_experimental_onednn_custom_call": True,
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE",
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
 }
 
 
