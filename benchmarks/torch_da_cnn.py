@@ -10,9 +10,7 @@ import torch._inductor.config
 from torch import Tensor, nn
 from torch.nn import functional
 
-PIXEL_MEAN, PIXEL_DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
-
-Weights = Mapping[str, Any]
+from benchmarks.torch_layers import Pixels, Weights, convolution, dense, parameter
 
 
 @dataclass(frozen=True)
@@ -28,22 +26,6 @@ class Setting:
         return f"PyTorch {mode}, {dtype}, {self.clips_at_once} at once"
 
 
-def _parameter(array: np.ndarray) -> nn.Parameter:
-    return nn.Parameter(torch.tensor(np.ascontiguousarray(array)))
-
-
-def _convolution(weights: Weights) -> nn.Conv2d:
-    layer = nn.Conv2d(weights["kernel"].shape[2], weights["kernel"].shape[3], 3, padding=1)
-    layer.weight, layer.bias = _parameter(weights["kernel"].transpose(3, 2, 0, 1)), _parameter(weights["bias"])
-    return layer
-
-
-def _dense(weights: Weights) -> nn.Linear:
-    layer = nn.Linear(*weights["kernel"].shape)
-    layer.weight, layer.bias = _parameter(weights["kernel"].T), _parameter(weights["bias"])
-    return layer
-
-
 def _bigru(layers: list[Weights]) -> nn.GRU:
     width = layers[0]["recurrent_kernel"].shape[1]
     gru = nn.GRU(layers[0]["kernel"].shape[1], width, len(layers), batch_first=True, bidirectional=True)
@@ -56,16 +38,16 @@ def _bigru(layers: list[Weights]) -> nn.GRU:
             state[f"weight_hh_{suffix}"] = (layer["recurrent_kernel"][direction] * sign).T
             state[f"bias_ih_{suffix}"] = layer["bias"][direction, 0] * sign
             state[f"bias_hh_{suffix}"] = np.pad(layer["candidate_bias"][direction, 0], (2 * width, 0))
-    gru.load_state_dict({name: _parameter(array) for name, array in state.items()})
+    gru.load_state_dict({name: parameter(array) for name, array in state.items()})
     return gru
 
 
 class Stage(nn.Module):
     def __init__(self, first: Weights, second: Weights, attention: Weights) -> None:
         super().__init__()
-        self.first, self.second = _convolution(first), _convolution(second)
-        self.mlp = nn.Sequential(_dense(attention["channel"]["fc1"]), nn.ReLU(), _dense(attention["channel"]["fc2"]))
-        self.spatial = _convolution(attention["spatial"])
+        self.first, self.second = convolution(first), convolution(second)
+        self.mlp = nn.Sequential(dense(attention["channel"]["fc1"]), nn.ReLU(), dense(attention["channel"]["fc2"]))
+        self.spatial = convolution(attention["spatial"])
 
     def forward(self, x: Tensor) -> Tensor:
         x = functional.max_pool2d(self.second(self.first(x).relu_()), 2).relu()
@@ -77,8 +59,7 @@ class Stage(nn.Module):
 class Encoder(nn.Module):
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self.mean = nn.Buffer(torch.tensor(PIXEL_MEAN))
-        self.deviation = nn.Buffer(torch.tensor(PIXEL_DEVIATION))
+        self.pixels = Pixels()
         self.stages = nn.Sequential(
             *(
                 Stage(weights[f"conv{2 * n - 1}"], weights[f"conv{2 * n}"], weights[f"attention{n}"])
@@ -87,25 +68,27 @@ class Encoder(nn.Module):
         )
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.stages(((frames - self.mean) / self.deviation).permute(0, 3, 1, 2)).float().mean((2, 3))
+        return self.stages(self.pixels(frames)).float().mean((2, 3))
 
 
 class TorchWorkload(nn.Module):
     """The same work as `harjax.workflows.bench.Workload`, on the same batch."""
 
-    def __init__(self, params: Weights, batch: Mapping[str, np.ndarray], rate: float, setting: Setting) -> None:
+    def __init__(
+        self, params: Weights, batch: Mapping[str, np.ndarray], adam: dict[str, Any], setting: Setting
+    ) -> None:
         super().__init__()
         self.setting = setting
         self.place = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.encoder = Encoder(params["encoder"])
         self.gru = _bigru([params["head"][f"layer{depth}"] for depth in (1, 2, 3)])
-        self.classifier = _dense(params["head"]["classifier"])
+        self.classifier = dense(params["head"]["classifier"])
         self.to(self.place, memory_format=torch.channels_last)  # type: ignore[call-overload]
         torch.backends.cudnn.benchmark = True
         if setting.compiled:
             torch._inductor.config.freezing = True
             self.encoder.compile(dynamic=False)  # Dynamo does not trace nn.GRU
-        self.optimizer = torch.optim.Adam(self.parameters(), rate, fused=True)
+        self.optimizer = torch.optim.Adam(self.parameters(), **adam, fused=True)
         self.frames = torch.tensor(batch["frames"])
         self.frames_on_device = self.frames.to(self.place)
         self.labels = torch.tensor(batch["labels"], dtype=torch.long, device=self.place)

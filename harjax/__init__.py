@@ -11,16 +11,35 @@ if TYPE_CHECKING:
     from harjax.workflows.crossval import crossval
     from harjax.workflows.evaluate import evaluate
     from harjax.workflows.prepare import prepare
+    from harjax.workflows.refit import classifier_table, refit
+    from harjax.workflows.spread import spread
     from harjax.workflows.train import train
+    from harjax.workflows.tune import tune
 
-__all__ = ["HarjaxError", "crossval", "evaluate", "load", "prepare", "read_video", "train"]
+__all__ = [
+    "HarjaxError",
+    "classifier_table",
+    "crossval",
+    "evaluate",
+    "load",
+    "prepare",
+    "read_video",
+    "refit",
+    "spread",
+    "train",
+    "tune",
+]
 
 __getattr__ = lazy_exports(
     __name__,
+    classifier_table="workflows.refit",
     crossval="workflows.crossval",
     evaluate="workflows.evaluate",
     load="inference.model",
     prepare="workflows.prepare",
     read_video="video.decode",
+    refit="workflows.refit",
+    spread="workflows.spread",
     train="workflows.train",
+    tune="workflows.tune",
 )

@@ -5,22 +5,26 @@ from typing import Annotated, Any, Self, get_args
 
 from pydantic import ConfigDict, Field, model_validator
 
+from harjax.classifiers import ShallowSettings, SoftmaxSettings
 from harjax.data.augment import Augmentation
+from harjax.data.index import VideoInfo
 from harjax.data.windows import Window
 from harjax.errors import changed_values
-from harjax.models import DualAttentionSettings, MeanSettings, RecurrentSettings
+from harjax.models import DualAttentionSettings, InBRwSASettings, MeanSettings, RecurrentSettings
 from harjax.ops.backend import resolve_dtype
 from harjax.storage import Record
 from harjax.training.settings import TrainSettings
 from harjax.weights.backbone import Backbone
 from harjax.weights.pretrained import PretrainedEncoder, PretrainedSettings
 
-Encoder = DualAttentionSettings | PretrainedSettings
+Encoder = DualAttentionSettings | InBRwSASettings | PretrainedSettings
 Head = RecurrentSettings | MeanSettings
+Classifier = SoftmaxSettings | ShallowSettings
 
 # The tables that choose their stage by `kind`.
 KINDS: dict[str, dict[str, Any]] = {
-    table: {stage.kind: stage for stage in get_args(choice)} for table, choice in (("encoder", Encoder), ("head", Head))
+    table: {stage.kind: stage for stage in get_args(choice)}
+    for table, choice in (("encoder", Encoder), ("head", Head), ("classifier", Classifier))
 }
 
 
@@ -33,8 +37,10 @@ class Recipe(Record):
     augment: Augmentation = Augmentation()
     encoder: Annotated[Encoder, Field(discriminator="kind")] = DualAttentionSettings()
     head: Annotated[Head, Field(discriminator="kind")] = RecurrentSettings()
+    classifier: Annotated[Classifier, Field(discriminator="kind")] = SoftmaxSettings()
     train: TrainSettings = TrainSettings()
     backbone: Backbone | None = None  # what a pretrained encoder's weights turned out to be; see `pinned`
+    chosen_by: tuple[VideoInfo, ...] = ()  # the videos on which a search chose these settings
 
     @model_validator(mode="after")
     def _stages_meet(self) -> Self:
@@ -77,7 +83,7 @@ class Recipe(Record):
     @property
     def settings(self) -> dict[str, Any]:
         """All that a user can set, under dotted keys."""
-        tables = self.model_dump(mode="json", exclude={"name", "description", "backbone"})
+        tables = self.model_dump(mode="json", exclude={"name", "description", "backbone", "chosen_by"})
         return {f"{table}.{name}": value for table, values in tables.items() for name, value in values.items()}
 
     def differences(self, other: "Recipe") -> list[str]:
@@ -85,4 +91,5 @@ class Recipe(Record):
         mine, theirs = self.settings, other.settings
         if self.backbone and other.backbone and self.backbone.content == other.backbone.content:
             del mine["encoder.weights"], mine["encoder.revision"]
-        return changed_values(mine, theirs)
+        chosen = ["its settings were chosen on other videos"] if self.chosen_by != other.chosen_by else []
+        return [*changed_values(mine, theirs), *chosen]

@@ -1,6 +1,7 @@
 """Recipes as users give them: a name or a TOML file, and `--set`."""
 
 import dataclasses
+import json
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -10,9 +11,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from harjax.data.index import VideoInfo
 from harjax.errors import HarjaxError, unknown_name
 from harjax.recipe import KINDS, Recipe
 from harjax.storage import read_text
+
+SEARCH = "search."  # starts the keys that only `tune` reads
+_CHOSEN_BY = "chosen_by"
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -22,13 +27,48 @@ def shipped_recipes() -> dict[str, Path]:
 
 def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Reads a shipped recipe by name, or a TOML file. `overrides` has dotted keys, as `train.epochs`."""
-    path = _locate(os.fspath(recipe), Path())
-    settings = _overlay(_read(path), overrides or {}, Path())
+    settings = {key: value for key, value in read_settings(recipe).items() if not key.startswith(SEARCH)}
+    return _resolve(_locate(os.fspath(recipe), Path()).stem, _overlay(settings, overrides or {}, Path()))
+
+
+def read_settings(recipe: str | os.PathLike[str]) -> dict[str, Any]:
+    """All that a recipe says, unchecked, under dotted keys."""
+    return _read(_locate(os.fspath(recipe), Path()))
+
+
+def changed(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
+    """The result is not pinned."""
+    settings = _overlay({"description": recipe.description, **recipe.settings}, overrides, Path())
+    return _resolve(recipe.name, settings).model_copy(update={"chosen_by": recipe.chosen_by})
+
+
+def recipe_text(recipe: Recipe) -> str:
+    """A TOML file that gives the same recipe."""
+    fields = {"description": recipe.description, **recipe.settings}
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()]
+    if recipe.chosen_by:
+        # JSON inside a string, as a file's name may hold bytes that TOML cannot.
+        videos = (json.dumps(video.model_dump(exclude_defaults=True)) for video in recipe.chosen_by)
+        lines += ["", "# These videos chose the settings, so no run of this recipe is scored on them."]
+        lines += [f"{_CHOSEN_BY} = [", *(f"  {json.dumps(video)}," for video in videos), "]"]
+    return "\n".join(lines) + "\n"
+
+
+def is_range(key: str) -> bool:
+    """As `search.train.momentum.low`."""
+    return key.startswith(SEARCH) and key.count(".") > 2
+
+
+def _resolve(recipe_name: str, settings: dict[str, Any]) -> Recipe:
     if settings.get("encoder.kind") == "pretrained":
         settings.setdefault("window.size", 0)
     tables = _tables(settings)
     known = [f"{table}.{field.name}" for table, stage in tables.items() for field in dataclasses.fields(stage)]
-    fields: dict[str, Any] = {"name": path.stem, "description": settings.pop("description", "")}
+    fields: dict[str, Any] = {"name": recipe_name, "description": settings.pop("description", "")}
+    try:
+        fields[_CHOSEN_BY] = [VideoInfo(**json.loads(video)) for video in settings.pop(_CHOSEN_BY, ())]
+    except (ValueError, TypeError) as error:
+        raise HarjaxError(f"Recipe {recipe_name}: {_CHOSEN_BY} is not as `harjax tune` wrote it.") from error
     for table in KINDS:
         fields[table] = {"kind": tables[table].kind}
     for key, value in settings.items():
@@ -39,7 +79,7 @@ def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | N
     try:
         return Recipe.model_validate(fields)
     except ValidationError as error:
-        raise HarjaxError(f"Recipe {path.stem}: {_explain(error)}.") from error
+        raise HarjaxError(f"Recipe {recipe_name}: {_explain(error)}.") from error
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -69,12 +109,14 @@ def _read(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     if path.resolve() in children:
         raise HarjaxError(f"{path} extends itself.")
     try:
-        settings = dict(_flatten(tomllib.loads(read_text(path))))
+        settings = dict(flatten(tomllib.loads(read_text(path))))
     except tomllib.TOMLDecodeError as error:
         raise HarjaxError(f"{path} is not valid TOML: {error}.") from error
     parent = {}
     if "extends" in settings:
         parent = _read(_locate(str(settings.pop("extends")), path.parent), (*children, path.resolve()))
+    if any(map(is_range, settings)):  # a file's ranges replace those that it would inherit
+        parent = {key: value for key, value in parent.items() if not is_range(key)}
     return _overlay({**parent, "description": ""}, settings, path.parent)
 
 
@@ -111,10 +153,10 @@ def _unknown_key(key: str, known: list[str]) -> HarjaxError:
     return unknown_name("key", key, [other for other in known if other.endswith(f".{name}")] or known)
 
 
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 

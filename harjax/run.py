@@ -1,5 +1,6 @@
 """The run directory: run.json, checkpoints/, metrics.jsonl and tensorboard/."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -16,8 +17,12 @@ class DataReference(Record):
     fingerprint: str
     lineage: str
     caveats: tuple[str, ...]
-    relative_path: str  # from the run, for when the two have moved together
-    absolute_path: str
+    relative_path: str = ""  # from the run, for when the two have moved together
+    absolute_path: str = ""
+
+    def at(self, data: Path, run: Path) -> Self:
+        paths = {"relative_path": os.path.relpath(data.resolve(), run.resolve()), "absolute_path": str(data.resolve())}
+        return self.model_copy(update=paths)
 
     def is_source(self, index: Index) -> bool:
         """Whether this is the dataset that the run was trained on, as it was then or after updates."""
@@ -62,8 +67,15 @@ class Run(Document):
 
     @property
     def seen(self) -> tuple[VideoInfo, ...]:
-        """Every video that shaped the weights."""
-        return tuple(dict.fromkeys((*self.train, *(self.parent.seen if self.parent else ()))))
+        """Every video that shaped the weights, or chose the settings."""
+        return tuple(dict.fromkeys((*self.train, *self.recipe.chosen_by, *(self.parent.seen if self.parent else ()))))
+
+    def write_or_match(self, directory: Path) -> None:
+        """Starts this run in a claimed directory, or checks that it is the one there."""
+        if not (directory / self.FILE).exists():
+            self.write(directory)
+        elif differences := self.read(directory).differences(self):
+            raise HarjaxError(f"{directory} holds another run: {first_few(differences)}. Choose another --out.")
 
     def differences(self, other: "Run") -> list[str]:
         """Why `other` is not this run going on."""
@@ -83,7 +95,8 @@ class Run(Document):
         """Refuses to score what the run has learnt from."""
         if leak := find_leak(self.seen, videos, index, leaking):
             inherited = f" That counts all that shaped {self.parent.path}, which it began from." if self.parent else ""
-            raise HarjaxError(f"Refusing to score: {leak}.{inherited}")
+            chosen = " That counts the videos that chose its settings." if self.recipe.chosen_by else ""
+            raise HarjaxError(f"Refusing to score: {leak}.{inherited}{chosen}")
 
 
 def find_leak(seen: Sequence[VideoInfo], videos: Sequence[VideoInfo], index: Index, leaking: bool) -> str | None:

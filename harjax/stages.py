@@ -9,6 +9,7 @@ from flax import linen as nn
 
 from harjax.data.pipeline import Examples
 from harjax.data.records import PreparedClip
+from harjax.data.windows import Sampler
 from harjax.features.inputs import FrozenInputs, PixelInputs
 from harjax.models import ActionNetwork
 from harjax.models.network import without_frozen
@@ -17,14 +18,16 @@ from harjax.recipe import Recipe
 from harjax.training.step import init_variables, variable_shapes
 from harjax.training.trainer import Trainer
 from harjax.video.framing import Framing
+from harjax.video.timing import DEFAULT_FPS
 from harjax.weights.pretrained import PretrainedEncoder, PretrainedSettings
 
 
 class Stages:
     """`inputs` turn a clip into what `network` takes. That is all of `whole_network` but a frozen encoder."""
 
-    def __init__(self, recipe: Recipe, classes: int) -> None:
-        self.recipe, self.dtype = recipe, resolve_dtype(recipe.train.dtype)
+    def __init__(self, recipe: Recipe, classes: int, fps: float = DEFAULT_FPS) -> None:
+        self.recipe, self.classes, self.dtype = recipe, classes, resolve_dtype(recipe.train.dtype)
+        self.sampler = Sampler(recipe.window, fps)
         self._pretrained: PretrainedEncoder | None = None
         if isinstance(recipe.encoder, PretrainedSettings):
             assert recipe.backbone, "the recipe must be pinned"
@@ -40,18 +43,21 @@ class Stages:
         self.training_shape: tuple[int, ...] = self.training_window.shape
         if self._pretrained and recipe.is_frozen:
             self.network = ActionNetwork(None, self.whole_network.head)
-            self.inputs = self._training_inputs = FrozenInputs(self._pretrained, framing, recipe.window)
+            self.inputs = self._training_inputs = FrozenInputs(self._pretrained, framing, self.sampler)
             self.training_shape = (recipe.window.frames, self._pretrained.width)
 
     def examples(self, clips: Sequence[PreparedClip], labels: Sequence[int]) -> Examples:
         inputs = self._training_inputs.of_records(clips)
-        return Examples(inputs, labels, self.training_window, jitter=not self.recipe.is_frozen)
+        return Examples(
+            inputs, labels, Sampler(self.training_window, self.sampler.fps), jitter=not self.recipe.is_frozen
+        )
 
-    def trainer(self, steps: int) -> Trainer:
+    def trainer(self, steps: int, adjustable: bool = False) -> Trainer:
         recipe = self.recipe
         augment = None if recipe.is_frozen else functools.partial(recipe.augment, size=recipe.window.size)
         encoder_share = self._pretrained.settings.rate_share if self._pretrained else 1.0
-        return Trainer(self.network, recipe.train, steps, recipe.window.frames, augment, encoder_share)
+        build = recipe.train.build_adjustable_optimizer if adjustable else recipe.train.build_optimizer
+        return Trainer(self.network, recipe.train, steps, recipe.window.frames, build(steps, encoder_share), augment)
 
     def first_variables(self) -> dict[str, Any]:
         """Those of `network`, before any training."""

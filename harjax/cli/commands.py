@@ -37,6 +37,7 @@ ProtocolOption = Annotated[
 FromOption = Annotated[
     Path | None, Option("--from", metavar="RUN", help="Start a new run from another's weights. Classes may differ.")
 ]
+MovedDataOption = Annotated[Path | None, Option(help="The run's data, if it has moved.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -131,6 +132,67 @@ def crossval(
 
 
 @app.command()
+def tune(
+    recipe: RecipeArgument,
+    data: DataOption,
+    out: Annotated[Path, Option(help="The directory to write, with the winning recipe.")],
+    protocol: ProtocolOption = None,
+    fold: Annotated[int, Option(help="The fold whose test side stays unseen, from 1.")] = 1,
+    settings: SetOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Search a recipe's settings by particle swarm. The same command again resumes."""
+    tune_for_cpu()
+    from harjax.cli.study_output import print_tuning
+    from harjax.workflows.tune import tune
+
+    result = tune(recipe, data, out, protocol=protocol, fold=fold, overrides=_overrides(settings))
+    if json:
+        output.print_json(result)
+    else:
+        print_tuning(result, data, protocol)
+
+
+@app.command()
+def refit(
+    run: RunArgument,
+    out: Annotated[Path, Option(help="The run directory to write.")],
+    data: MovedDataOption = None,
+    settings: SetOption = None,
+) -> None:
+    """Put another classifier on a trained network, as a new run."""
+    tune_for_cpu()
+    from harjax.workflows.refit import refit
+
+    refit(run, out, data=data, overrides=_overrides(settings))
+    print(f"The run is ready. Next: {shlex.join(['harjax', 'evaluate', str(out)])}")
+
+
+@app.command()
+def classifiers(run: RunArgument, data: MovedDataOption = None, json: JsonOption = False) -> None:
+    """Score the five shallow networks on a trained network's embeddings."""
+    tune_for_cpu()
+    from harjax.cli.study_output import print_classifiers
+    from harjax.workflows.refit import classifier_table
+
+    (output.print_json if json else print_classifiers)(classifier_table(run, data))
+
+
+@app.command()
+def spread(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs with the same test list.")],
+    data: MovedDataOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Score several runs, and give the spread across models."""
+    tune_for_cpu()
+    from harjax.cli.study_output import print_spread
+    from harjax.workflows.spread import spread
+
+    (output.print_json if json else print_spread)(spread(runs, data))
+
+
+@app.command()
 def evaluate(
     run: RunArgument,
     data: Annotated[
@@ -191,12 +253,12 @@ def recipes(
     recipe: Annotated[str | None, Argument(metavar="[RECIPE]", help="Show all of this one's settings.")] = None,
 ) -> None:
     """List the shipped recipes."""
-    from harjax.recipe_files import load_recipe, shipped_recipes
+    from harjax.recipe_files import load_recipe, recipe_text, shipped_recipes
 
     if recipe is None:
         output.print_recipes([load_recipe(name) for name in shipped_recipes()])
     else:
-        output.print_settings(load_recipe(recipe))
+        print(recipe_text(load_recipe(recipe)), end="")
 
 
 def _overrides(settings: list[str] | None) -> dict[str, Any]:

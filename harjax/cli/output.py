@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
@@ -41,17 +41,28 @@ def print_evaluation(result: Evaluation) -> None:
     print(f"Protocol  {result.protocol}" + (f", fold {result.fold}" if result.fold else ""))
     count = f"{result.correct}/{result.videos} videos"
     print(f"Accuracy  {result.accuracy:.1%} ({count}; 95% interval {low:.1%} to {high:.1%})")
+    if (alone := result.by_window).windows > result.videos:
+        unit = window_unit(alone.frames)
+        print(f"{'By ' + unit:<10}{alone.accuracy:.1%} ({alone.correct}/{alone.windows} {unit}s)")
     print(f"Top-5     {result.top5:.1%}")
-    if missing := [f"{name} ({reason})" for name, reason in result.missing.items()]:
-        print(f"Missing   {len(missing)} video(s) could not be scored: {first_few(missing, 5)}")
-    for caveat in result.caveats:
-        print(f"Note      {caveat}")
+    print_notes(result.missing, result.caveats)
     rows = [*result.per_class.items(), ("(macro)", result.macro), ("(weighted)", result.weighted)]
     print_table(
         ["Class", "Precision", "Recall", "F1", "Videos"],
         [[name, f"{row.precision:.1%}", f"{row.recall:.1%}", f"{row.f1:.1%}", row.videos] for name, row in rows],
     )
     _print_confusion(result.classes, result.confusion)
+
+
+def window_unit(frames: int) -> str:
+    return "frame" if frames == 1 else "window"
+
+
+def print_notes(missing: Mapping[str, str], caveats: Sequence[str]) -> None:
+    if names := [f"{name} ({reason})" for name, reason in missing.items()]:
+        print(f"Missing   {len(names)} video(s) could not be scored: {first_few(names, 5)}")
+    for caveat in caveats:
+        print(f"Note      {caveat}")
 
 
 def _print_confusion(classes: Sequence[str], confusion: list[list[int]]) -> None:
@@ -91,12 +102,6 @@ def print_recipes(recipes: Sequence[Recipe]) -> None:
     width = max(len(recipe.name) for recipe in recipes)
     for recipe in recipes:
         print(f"{recipe.name:<{width}}  {recipe.description}")
-
-
-def print_settings(recipe: Recipe) -> None:
-    """As TOML, so the output is itself a recipe."""
-    for key, value in recipe.settings.items():
-        print(f"{key} = {json.dumps(value)}")
 
 
 def print_table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> None:

@@ -8,9 +8,10 @@ from typing import Any
 import grain
 import numpy as np
 
-from harjax.data.protocols import Split, make_split
+from harjax.data.index import StoredVideo
+from harjax.data.protocols import make_split
 from harjax.data.records import Dataset, PreparedClip
-from harjax.data.windows import Window
+from harjax.data.windows import Sampler, Window
 from harjax.process import usable_cores
 from harjax.video.clips import Clip, framed
 from harjax.video.framing import Framing
@@ -18,23 +19,23 @@ from harjax.video.framing import Framing
 _MAX_THREADS = 16  # each holds a batch; grain's default buffer of 500 would be gigabytes
 
 
-def training_side(dataset: Dataset, split: Split) -> tuple[list[PreparedClip], list[int]]:
+def labelled_clips(dataset: Dataset, videos: Sequence[StoredVideo]) -> tuple[list[PreparedClip], list[int]]:
     """The clips, and their labels as places in the dataset's classes."""
     index = dataset.index
     numbers, stream = {name: number for number, name in enumerate(index.classes)}, index.main_stream
-    clips = [PreparedClip(dataset, video, stream, index.fps, index.short_side) for video in split.train]
-    return clips, [numbers[video.label] for video in split.train]
+    clips = [PreparedClip(dataset, video, stream, index.fps, index.short_side) for video in videos]
+    return clips, [numbers[video.label] for video in videos]
 
 
 class Examples:
     """Every training window of some clips. Without `jitter`, those are the windows that the clips are scored on."""
 
-    def __init__(self, clips: Sequence[Clip], labels: Sequence[int], window: Window, jitter: bool = True) -> None:
-        self._window, self._jitter = window, jitter
+    def __init__(self, clips: Sequence[Clip], labels: Sequence[int], sampler: Sampler, jitter: bool = True) -> None:
+        self._sampler, self._jitter = sampler, jitter
         self._examples = [
             (clip, label, number)
             for clip, label in zip(clips, labels, strict=True)
-            for number in range(window.count(len(clip)))
+            for number in range(sampler.count(len(clip)))
         ]
 
     def __len__(self) -> int:
@@ -47,8 +48,9 @@ class Examples:
 
     def _load(self, example: int, rng: np.random.Generator) -> dict[str, np.ndarray | np.int32]:
         clip, label, number = self._examples[example]
-        indices = self._window.indices(len(clip), number, rng if self._jitter else None)
-        return {"frames": np.stack(list(clip.read(indices, at_least=self._window.size))), "labels": np.int32(label)}
+        indices = self._sampler.indices(len(clip), number, rng if self._jitter else None)
+        frames = clip.read(indices, at_least=self._sampler.window.size)
+        return {"frames": np.stack(list(frames)), "labels": np.int32(label)}
 
 
 def map_on_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> Generator[Any, None, None]:
@@ -78,7 +80,6 @@ def batches(
     """
     dataset = data if isinstance(data, Dataset) else Dataset(data)
     window = window or Window()
-    clips, labels = training_side(dataset, make_split(dataset.usable, protocol, fold))
-    return Examples([framed(clip, Framing(window.size)) for clip in clips], labels, window).batches(
-        batch_size, seed, start
-    )
+    clips, labels = labelled_clips(dataset, make_split(dataset.usable, protocol, fold).train)
+    inputs = [framed(clip, Framing(window.size)) for clip in clips]
+    return Examples(inputs, labels, Sampler(window, dataset.index.fps)).batches(batch_size, seed, start)

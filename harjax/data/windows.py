@@ -15,34 +15,53 @@ from harjax.video.clips import Clip
 class Window:
     """`frames` frames of `size` x `size` pixels. In a recipe, 0 stands for a pretrained encoder's own size.
 
-    `segments` spreads one window over the clip. `consecutive` cuts the clip into windows that do not overlap.
-    A clip shorter than a window repeats its last frame.
+    `segments` spreads one window over the clip. `consecutive` cuts the clip into windows that do not overlap,
+    of every frame or of `rate` frames a second. A clip shorter than a window repeats its last frame.
     """
 
     frames: int = 16
     size: int = 112
     sampling: Literal["segments", "consecutive"] = "segments"
+    rate: float = 0.0
 
     def __post_init__(self) -> None:
         require_positive(self, "frames")
         if self.size < 0:
             raise ValueError(f"size must be at least 0, not {self.size}")
+        if self.rate < 0 or (self.rate and self.sampling != "consecutive"):
+            raise ValueError("rate must be 0, or above 0 with window.sampling=consecutive")
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
         return self.frames, self.size, self.size, 3
 
+
+@dataclass(frozen=True)
+class Sampler:
+    """Finds a window's frames in clips that run at `fps`."""
+
+    window: Window
+    fps: float
+
+    @property
+    def _stride(self) -> float:
+        return max(1, self.fps / self.window.rate) if self.window.rate else 1
+
     def count(self, length: int) -> int:
         """How many windows a clip of `length` frames gives."""
-        return 1 if self.sampling == "segments" else max(1, length // self.frames)
+        if self.window.sampling == "segments":
+            return 1
+        return max(1, int((length + 1e-6) / (self.window.frames * self._stride)))
 
     def indices(self, length: int, number: int, rng: np.random.Generator | None = None) -> list[int]:
-        """The frames of one window: each segment's centre, or with `rng` a random frame of it."""
-        steps = np.arange(self.frames)
-        if self.sampling == "consecutive" or length <= self.frames:
-            return np.minimum(number * self.frames + steps, length - 1).tolist()
-        within = 0.5 if rng is None else rng.random(self.frames)
-        return np.minimum((steps + within) * length / self.frames, length - 1).astype(int).tolist()
+        """The frames of one window: the centre of each stretch of the clip, or with `rng` a random frame of it."""
+        frames = self.window.frames
+        steps = number * frames + np.arange(frames) + (0.5 if rng is None else rng.random(frames))
+        if self.window.sampling == "consecutive" and length >= frames * self._stride:
+            places = steps * self._stride
+        else:
+            places = steps * max(length, frames) / frames
+        return np.minimum(places, length - 1).astype(int).tolist()
 
     def sampled(self, length: int) -> list[int]:
         """The frames that a clip is scored on, window after window."""
@@ -51,5 +70,5 @@ class Window:
     def cut(self, clip: Clip) -> Iterator[np.ndarray]:
         """The windows that a clip is scored on. Its frames must already be of one shape."""
         frames = clip.read(self.sampled(len(clip)))
-        while window := list(itertools.islice(frames, self.frames)):
+        while window := list(itertools.islice(frames, self.window.frames)):
             yield np.stack(window)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from harjax.data.records import PreparedClip
-from harjax.data.windows import Window
+from harjax.data.windows import Sampler
 from harjax.features.cache import FeatureCache, Request
 from harjax.ops.device_map import DeviceMap
 from harjax.video.clips import Clip, MappedClip, framed
@@ -21,7 +21,7 @@ from harjax.weights.pretrained import PretrainedEncoder
 # All code between a record's bytes and a feature, besides the encoder's own two files.
 _SOURCES = (
     *("data/codec", "video/clips", "video/timing", "video/resize", "video/framing"),
-    *("weights/pretrained", "ops/attention", "ops/resampling"),
+    *("weights/pretrained", "models/layers", "ops/attention", "ops/resampling"),
 )
 
 
@@ -39,8 +39,8 @@ class PixelInputs:
 class FrozenInputs:
     """Features of prepared videos are cached. The weights are read only when a frame is not."""
 
-    def __init__(self, encoder: PretrainedEncoder, framing: Framing, window: Window) -> None:
-        self._encoder, self._framing, self._window = encoder, framing, window
+    def __init__(self, encoder: PretrainedEncoder, framing: Framing, sampler: Sampler) -> None:
+        self._encoder, self._framing, self._sampler = encoder, framing, sampler
 
     def of_clip(self, clip: Clip) -> Clip:
         return MappedClip(framed(clip, self._framing), self.encode)
@@ -49,7 +49,7 @@ class FrozenInputs:
         """The clips hold only the frames that the window is scored on."""
         cache = FeatureCache(self._key)
         requests = [
-            Request(_digest(clip.identity), framed(clip, self._framing), self._window.sampled(len(clip)))
+            Request(_digest(clip.identity), framed(clip, self._framing), self._sampler.sampled(len(clip)))
             for clip in clips
         ]
         cache.fill(requests, self.encode)

@@ -9,10 +9,12 @@ from flax import linen as nn
 from harjax.ops.device_map import DeviceMap
 
 
-def window_scorer(module: nn.Module, variables: Any, windows_per_device: int | None = None) -> DeviceMap:
+def window_scorer(module: nn.Module, variables: Any, windows_per_device: int) -> DeviceMap:
     """Maps each window to its probabilities, `[classes]`."""
-    if windows_per_device is None:
-        # One window's activations stay in a CPU's cache; an accelerator needs more to be busy.
-        windows_per_device = 1 if jax.default_backend() == "cpu" else 8
     logits: Callable[..., Any] = module.apply
     return DeviceMap(lambda weights, batch: nn.softmax(logits(weights, batch)), variables, windows_per_device)
+
+
+def windows_at_once(frames_per_window: int) -> int:
+    """A few frames' activations stay in a CPU's cache; an accelerator needs more to be busy."""
+    return max(1, (8 if jax.default_backend() == "cpu" else 128) // frames_per_window)

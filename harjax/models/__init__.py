@@ -1,19 +1,27 @@
 """Flax modules. They need only JAX, Flax and chex."""
 
 from harjax.models.da_cnn import DualAttentionCNN, DualAttentionSettings
+from harjax.models.inbrwsa import InBRwSA, InBRwSASettings
 from harjax.models.mean import MeanHead, MeanSettings
 from harjax.models.network import ActionNetwork
 from harjax.models.recurrent import RecurrentHead, RecurrentSettings
+from harjax.models.resnet import ResNet, ResNetArchitecture
+from harjax.models.shallow import ShallowNetwork
 from harjax.models.vit import VisionTransformer, ViTArchitecture
 
 __all__ = [
     "ActionNetwork",
     "DualAttentionCNN",
     "DualAttentionSettings",
+    "InBRwSA",
+    "InBRwSASettings",
     "MeanHead",
     "MeanSettings",
     "RecurrentHead",
     "RecurrentSettings",
+    "ResNet",
+    "ResNetArchitecture",
+    "ShallowNetwork",
     "ViTArchitecture",
     "VisionTransformer",
 ]

@@ -10,13 +10,10 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from harjax.errors import require_positive
+from harjax.models.layers import normalise_pixels
 from harjax.ops import computed_once, conv3x3, max_pool2x2
 
 Attention = Literal["none", "channel", "spatial", "dual"]
-
-# ImageNet's statistics, which suit natural footage.
-PIXEL_MEAN = (123.675, 116.28, 103.53)
-PIXEL_DEVIATION = (58.395, 57.12, 57.375)
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class DualAttentionCNN(nn.Module):
     @nn.compact
     def __call__(self, frames: Array, train: bool = False, axis_name: str | None = None) -> Array:
         chex.assert_shape(frames, (None, None, None, 3))
-        x = ((frames - jnp.array(PIXEL_MEAN)) / jnp.array(PIXEL_DEVIATION)).astype(self.dtype)
+        x = normalise_pixels(frames).astype(self.dtype)
         batch_norm = self.settings.batch_norm
         for stage, width in enumerate(self.settings.widths, start=1):
             x = ConvUnit(width, batch_norm, pool=False, name=f"conv{2 * stage - 1}")(x, train, axis_name)
@@ -69,9 +66,10 @@ class ConvUnit(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
         x = conv3x3(x, kernel.astype(x.dtype))
         if self.batch_norm:
-            x = nn.BatchNorm(not train, momentum=0.9, dtype=x.dtype, use_bias=False, axis_name=axis_name, name="norm")(
-                x
+            norm = nn.BatchNorm(
+                not train, momentum=0.9, dtype=x.dtype, use_bias=False, axis_name=axis_name, name="norm"
             )
+            x = norm(x)
         if self.pool:
             # The bias and the ReLU commute with a maximum, and after it they have a quarter of the work.
             x = max_pool2x2(x)

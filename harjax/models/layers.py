@@ -1,4 +1,4 @@
-"""Layers that heads share. Each gives the same result on any number of devices."""
+"""Layers that networks share. Each gives the same result on any number of devices."""
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +6,16 @@ from flax import linen as nn
 from jax import Array, lax
 
 _MEMORY = 100  # batches; past this many, older ones fade, as a fine-tuned encoder's features drift
+
+# ImageNet's statistics, which suit natural footage.
+PIXEL_MEAN = (123.675, 116.28, 103.53)
+PIXEL_DEVIATION = (58.395, 57.12, 57.375)
+
+
+def normalise_pixels(
+    frames: Array, mean: tuple[float, ...] = PIXEL_MEAN, deviation: tuple[float, ...] = PIXEL_DEVIATION
+) -> Array:
+    return (frames - jnp.array(mean)) / jnp.array(deviation)
 
 
 class Standardise(nn.Module):

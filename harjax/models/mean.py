@@ -42,5 +42,6 @@ class MeanHead(nn.Module):
         if self.settings.standardise:
             features = Standardise(name="standardise")(features, train, axis_name)
         embedding = Dropout(self.settings.dropout)(features.mean(1), train, dropout_keys)
-        # On frozen features the problem is convex, and random weights would only be noise to unlearn.
-        return nn.Dense(self.classes, kernel_init=nn.initializers.zeros, name="classifier")(embedding), embedding
+        # Standardised features are a pretrained encoder's, on which random weights are only noise to unlearn.
+        initial = nn.initializers.zeros if self.settings.standardise else nn.initializers.lecun_normal()
+        return nn.Dense(self.classes, kernel_init=initial, name="classifier")(embedding), embedding

@@ -23,15 +23,18 @@ class ActionNetwork(nn.Module):
     encoder: nn.Module | None
     head: nn.Module
     accumulate: int = 1  # the encoder's gradient is summed over this many parts of a batch
+    classifier: nn.Module | None = None  # answers from the embedding, in the head's place
 
     def __call__(
         self, windows: Array, train: bool = False, axis_name: str | None = None, dropout_keys: Array | None = None
     ) -> Array:
-        return self.logits_and_embedding(windows, train, axis_name, dropout_keys)[0]
+        logits, embedding = self.logits_and_embedding(windows, train, axis_name, dropout_keys)
+        return logits if self.classifier is None else self.classifier(embedding)
 
     def logits_and_embedding(
         self, windows: Array, train: bool = False, axis_name: str | None = None, dropout_keys: Array | None = None
     ) -> tuple[Array, Array]:
+        """The head's."""
         features = windows
         if self.encoder is not None:
             chex.assert_shape(windows, (None, None, None, None, 3))

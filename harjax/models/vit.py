@@ -10,6 +10,7 @@ from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 from jax.typing import DTypeLike
 
+from harjax.models.layers import normalise_pixels
 from harjax.models.network import FROZEN_OUTPUT
 from harjax.ops.attention import attention
 from harjax.ops.backend import full_precision
@@ -36,10 +37,6 @@ class ViTArchitecture:
 
     def build(self, dtype: DTypeLike, logits: bool, train_blocks: int, remat: bool) -> nn.Module:
         return VisionTransformer(self, dtype, logits, train_blocks, remat)
-
-    def last_layers(self, blocks: int) -> set[str]:
-        """The names of the last `blocks` blocks, and of all that follows them."""
-        return {f"block{self.blocks - back}" for back in range(blocks)} | {"norm", "classifier"}
 
 
 class VisionTransformer(nn.Module):
@@ -79,7 +76,7 @@ class Embedding(nn.Module):
     def __call__(self, frames: Array) -> Array:
         shape, count = self.architecture, len(frames)
         rows, columns = (side // shape.patch for side in frames.shape[1:3])
-        pixels = (frames - jnp.array(shape.pixel_mean)) / jnp.array(shape.pixel_deviation)
+        pixels = normalise_pixels(frames, shape.pixel_mean, shape.pixel_deviation)
         # A product, as a convolution's gradient is dozens of times slower inside the loop that accumulates it.
         patches = pixels.reshape(count, rows, shape.patch, columns, -1).swapaxes(2, 3)
         tokens = _dense(shape.width, self.dtype, "patches")(patches.reshape(count, rows * columns, -1))

@@ -23,8 +23,11 @@ class DeviceMap:
     def __init__(self, function: Callable[..., Any], variables: Any, items_per_device: int) -> None:
         self._mesh = DataMesh()
         self._batch_size = items_per_device * self._mesh.size
-        self._variables = jax.device_put(variables, self._mesh.replicated)
         self._function = self._mesh.compile_map(function)
+        self.use(variables)
+
+    def use(self, variables: Any) -> None:
+        self._variables = jax.device_put(variables, self._mesh.replicated)
 
     def __call__(self, items: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         remaining = iter(items)

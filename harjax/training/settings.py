@@ -10,6 +10,8 @@ import optax
 from harjax.errors import require_positive, require_share
 from harjax.ops.backend import ComputeType
 
+ADJUSTABLE = ("learning_rate", "momentum")
+
 
 @dataclass(frozen=True)
 class TrainSettings:
@@ -18,7 +20,9 @@ class TrainSettings:
     accumulate: int = 1  # parts of a device's batch that the encoder takes one after another
     seed: int = 0
     dtype: ComputeType = "auto"
+    optimizer: Literal["adam", "sgd", "rmsprop"] = "adam"
     learning_rate: float = 1e-3
+    momentum: float = 0.9  # for Adam, its first beta
     schedule: Literal["constant", "cosine"] = "constant"
     warmup: float = 0.0  # a share of all steps
     weight_decay: float = 0.0
@@ -27,7 +31,7 @@ class TrainSettings:
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "batch_size", "accumulate", "learning_rate")
-        require_share(self, "warmup", "label_smoothing")
+        require_share(self, "momentum", "warmup", "label_smoothing")
         limits = {"seed": 2**32, "weight_decay": 1e6, "clip_norm": 1e6}
         for field, limit in limits.items():
             if not 0 <= getattr(self, field) < limit:
@@ -36,20 +40,37 @@ class TrainSettings:
     def total_steps(self, examples: int) -> int:
         return math.ceil(self.epochs * examples / self.batch_size)
 
-    def rate_schedule(self, steps: int) -> optax.Schedule:
-        warmup = int(self.warmup * steps)
-        rise = optax.linear_schedule(self.learning_rate / (warmup + 1), self.learning_rate, warmup)
+    def rate_schedule(self, steps: int, peak: float | None = None) -> optax.Schedule:
+        peak, warmup = self.learning_rate if peak is None else peak, int(self.warmup * steps)
+        rise = optax.linear_schedule(peak / (warmup + 1), peak, warmup)
         if self.schedule == "cosine":
-            rest = optax.cosine_decay_schedule(self.learning_rate, steps - warmup)
+            rest = optax.cosine_decay_schedule(peak, steps - warmup)
         else:
-            rest = optax.constant_schedule(self.learning_rate)
+            rest = optax.constant_schedule(peak)
         return optax.join_schedules([rise, rest], [warmup])
 
-    def optimizer(self, steps: int, encoder_share: float = 1.0) -> optax.GradientTransformation:
-        """AdamW, which with no decay is Adam. The encoder learns at `encoder_share` of the rate."""
+    def build_optimizer(self, steps: int, encoder_share: float = 1.0) -> optax.GradientTransformation:
+        """The weight decay is decoupled, as in AdamW. The encoder learns at `encoder_share` of the rate."""
+        return self._chain(steps, encoder_share, self.learning_rate, self.momentum)
+
+    def build_adjustable_optimizer(self, steps: int, encoder_share: float = 1.0) -> optax.GradientTransformation:
+        """The same, with the `ADJUSTABLE` settings in its state's `hyperparams`, where a change compiles nothing."""
+        build = optax.inject_hyperparams(self._chain, static_args=("steps", "encoder_share"))
+        return build(steps, encoder_share, self.learning_rate, self.momentum)
+
+    def _chain(
+        self, steps: int, encoder_share: float, learning_rate: float, momentum: float
+    ) -> optax.GradientTransformation:
+        directions = {
+            "adam": optax.scale_by_adam(b1=momentum),
+            "sgd": optax.trace(momentum),
+            "rmsprop": optax.chain(optax.scale_by_rms(), optax.trace(momentum)),
+        }
         return optax.chain(
             optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity(),
-            optax.adamw(self.rate_schedule(steps), weight_decay=self.weight_decay, mask=_kernels),
+            directions[self.optimizer],
+            optax.add_decayed_weights(self.weight_decay, _kernels),
+            optax.scale_by_learning_rate(self.rate_schedule(steps, learning_rate)),
             optax.masked(optax.scale(encoder_share), lambda params: {part: part == "encoder" for part in params}),
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import optax
 from flax import linen as nn
 from jax import Array
 
@@ -19,13 +20,13 @@ class Trainer:
         settings: TrainSettings,
         steps: int,
         window_frames: int,
+        optimizer: optax.GradientTransformation,
         augment: Callable[[Array, Array], Array] | None = None,
-        encoder_share: float = 1.0,
     ) -> None:
         self.settings, self.steps = settings, steps
         self.mesh = DataMesh(settings.batch_size)
         self.frames_per_step = settings.batch_size * window_frames
-        self._optimizer = settings.optimizer(steps, encoder_share)
+        self._optimizer = optimizer
         self.step = self.mesh.compile_step(
             make_step(
                 module,

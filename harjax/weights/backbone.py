@@ -4,13 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from harjax.errors import HarjaxError
+from harjax.models.resnet import ResNetArchitecture
 from harjax.models.vit import ViTArchitecture
 from harjax.video.framing import Framing
-from harjax.weights import vit
+from harjax.weights import resnet, vit
 from harjax.weights.files import ModelFiles, copies, folder_to_place
+
+_READERS: dict[str, Any] = {"vit": vit, "resnet": resnet}  # by the kind of architecture
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,7 @@ class Backbone:
     revision: str
     sha256: str
     framing: Framing
-    architecture: ViTArchitecture
+    architecture: Annotated[ViTArchitecture | ResNetArchitecture, Field(discriminator="kind")]
 
     @classmethod
     def find(cls, source: str, revision: str = "") -> "Backbone":
@@ -27,10 +32,13 @@ class Backbone:
         if files is None:
             problem = "has no model.safetensors" if Path(source).is_dir() else "is not a folder"
             raise HarjaxError(f"{source} {problem}. encoder.weights takes a model's folder, or its name on the hub.")
-        if (kind := files.config("config.json").get("model_type")) not in vit.MODEL_TYPES:
-            raise HarjaxError(f"{source} is a model of type {kind}. harjax reads ViT and DINOv2.")
+        config = files.config("config.json")
+        kind = config.get("model_type") or config.get("architecture")
+        reader = next((reader for reader in _READERS.values() if kind in reader.MODEL_TYPES), None)
+        if reader is None:
+            raise HarjaxError(f"{source} is a model of type {kind}. harjax reads ViT, DINOv2 and timm's plain ResNets.")
         with _explained(files):
-            architecture, framing = vit.describe(files)
+            architecture, framing = reader.describe(files)
         return cls(source, files.revision, files.sha256, framing, architecture)
 
     @property
@@ -44,7 +52,7 @@ class Backbone:
         for files in copies(self.source, self.revision):
             if files.sha256 == self.sha256:
                 with _explained(files):
-                    return vit.parameters(files.tensors(), self.architecture)
+                    return _READERS[self.architecture.kind].parameters(files.tensors(), self.architecture)
             others.append(f"{files.folder} holds other weights. ")
         raise HarjaxError(
             f"This run needs the weights that it found at {self.source}, with SHA-256 {self.sha256}. {''.join(others)}"

@@ -58,8 +58,9 @@ class PretrainedEncoder:
 
     @property
     def trained_layers(self) -> set[str]:
-        blocks = self.settings.train_blocks
-        return self.backbone.architecture.last_layers(blocks) if blocks else set()
+        """The last blocks, and all that follows them."""
+        blocks = {f"block{self.backbone.architecture.blocks - back}" for back in range(self.settings.train_blocks)}
+        return blocks and blocks | {"norm", "classifier"}
 
     def load(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The parameters that train, and the frozen ones."""

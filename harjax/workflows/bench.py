@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from harjax.data.pipeline import training_side
+from harjax.data.pipeline import labelled_clips
 from harjax.data.protocols import make_split
 from harjax.data.records import Dataset
 from harjax.features.inputs import FrozenInputs
-from harjax.inference.scorer import window_scorer
+from harjax.inference.scorer import window_scorer, windows_at_once
 from harjax.models.network import join_frozen
 from harjax.process import peak_memory_bytes
 from harjax.progress import note
@@ -58,7 +58,7 @@ class Workload:
             "labels": rng.integers(0, classes, batch_size, np.int32),
         }
         self._batch_on_device = jax.device_put(self.batch, self.trainer.mesh.split)
-        self._scorer = window_scorer(stages.network, join_frozen(self.variables))
+        self._scorer = window_scorer(stages.network, join_frozen(self.variables), windows_at_once(recipe.window.frames))
 
     def infer(self, batches: int = 1) -> np.ndarray:
         """From frames on the host to probabilities on the host."""
@@ -109,8 +109,8 @@ def bench(
 
 
 def _input_rate(recipe: Recipe, dataset: Dataset, round_seconds: float) -> float:
-    stages = Stages(recipe, len(dataset.index.classes))
-    examples = stages.examples(*training_side(dataset, make_split(dataset.usable)))
+    stages = Stages(recipe, len(dataset.index.classes), dataset.index.fps)
+    examples = stages.examples(*labelled_clips(dataset, make_split(dataset.usable).train))
     with closing(examples.batches(recipe.train.batch_size, seed=0)) as batches:
         return _rate(lambda count: [len(next(batches)) for _ in range(count)], round_seconds)
 

@@ -14,8 +14,8 @@ from harjax.progress import note
 from harjax.recipe import Recipe
 from harjax.recipe_files import load_recipe
 from harjax.storage import Document, claim
-from harjax.workflows.evaluate import Evaluation, evaluate, score_predictions
-from harjax.workflows.train import require_classes, train_split
+from harjax.workflows.evaluate import Evaluation, evaluate, score_predictions, score_windows
+from harjax.workflows.train import require_classes, require_unchosen, train_split
 from harjax.workflows.transfer import Donor
 
 
@@ -76,8 +76,9 @@ def crossval(
     origin = None if start_from is None else Path(start_from)
     earlier, donor = _Study.read(out) if (out / _Study.FILE).is_file() else None, Donor(origin) if origin else None
     resolved = resolved.pinned(*(source.recipe for source in (earlier, donor) if source))
-    if donor:
-        for split in usable:
+    for split in usable:
+        require_unchosen(resolved, split, dataset.index)
+        if donor:
             donor.check(resolved, split, dataset.index)
     parent = donor.record.sha256 if donor else None
     study = _Study(recipe=resolved, protocol=splits[0].protocol, data=dataset.index.fingerprint, parent=parent)
@@ -116,6 +117,7 @@ def _pool(results: list[Evaluation], missing: dict[str, str], folds: int) -> Cro
         leaking=first.leaking,
         caveats=tuple(caveats),
         missing=missing,
+        by_window=score_windows(predictions, first.by_window.frames),
         predictions=predictions,
         folds=tuple(FoldScore(result.fold or 1, result.accuracy, result.correct, result.videos) for result in results),
         mean_accuracy=statistics.mean(accuracies),

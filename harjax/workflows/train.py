@@ -8,19 +8,21 @@ from typing import Any
 
 import jax
 
-from harjax.data.pipeline import training_side
-from harjax.data.protocols import ALL_DATA, Split, make_split
+from harjax.data.index import Index
+from harjax.data.pipeline import labelled_clips
+from harjax.data.protocols import ALL_DATA, Split, is_leaking, make_split
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, first_few
 from harjax.progress import note
 from harjax.recipe import Recipe
 from harjax.recipe_files import load_recipe
-from harjax.run import DataReference, Parent, Run
+from harjax.run import DataReference, Parent, Run, find_leak
 from harjax.stages import Stages
 from harjax.storage import claim
 from harjax.training.checkpoints import has_checkpoint
 from harjax.training.loop import fit
 from harjax.training.trainer import Trainer
+from harjax.workflows.refit import finish_classifier
 from harjax.workflows.transfer import Donor
 
 CHECKPOINT_SECONDS = 60
@@ -57,6 +59,14 @@ def require_classes(dataset: Dataset) -> None:
         raise HarjaxError(f"Training needs two classes or more, and {dataset.directory} has only '{classes[0]}'.")
 
 
+def require_unchosen(recipe: Recipe, split: Split, index: Index) -> None:
+    if find_leak(recipe.chosen_by, split.test, index, is_leaking(split.protocol)):
+        raise HarjaxError(
+            f"The settings of {recipe.name} were chosen on videos or groups that {split.protocol}, fold {split.fold} "
+            "tests. Use the protocol and fold of its search, or --all-data."
+        )
+
+
 def train_split(
     recipe: Recipe,
     dataset: Dataset,
@@ -68,25 +78,24 @@ def train_split(
     earlier = Run.read(out) if (out / Run.FILE).is_file() else None
     donor, parent = _origin(start_from, out, earlier)
     recipe = recipe.pinned(*(run.recipe for run in (earlier, donor) if run))
+    require_unchosen(recipe, split, dataset.index)
     if donor:
         donor.check(recipe, split, dataset.index)
-    clips, labels = training_side(dataset, split)
-    steps = recipe.train.total_steps(sum(recipe.window.count(len(clip)) for clip in clips))
+    clips, labels = labelled_clips(dataset, split.train)
+    stages = Stages(recipe, len(dataset.index.classes), dataset.index.fps)
+    steps = recipe.train.total_steps(sum(stages.sampler.count(len(clip)) for clip in clips))
     run = _describe(recipe, dataset, split, steps, parent, out)
-    stages = Stages(recipe, len(run.classes))
 
     def first_variables(resuming: bool) -> dict[str, Any]:
         variables = stages.first_variables()
         return donor.give(variables, recipe, run.classes) if donor and not resuming else variables
 
     with claim(out, Run.FILE):
-        if not (out / Run.FILE).exists():
-            run.write(out)
-        elif differences := Run.read(out).differences(run):
-            raise HarjaxError(f"{out} holds another run: {first_few(differences)}. Choose another --out.")
+        run.write_or_match(out)
         trainer = stages.trainer(steps)
         _announce(run, split, trainer, stages.dtype.name)
         fit(trainer, first_variables, lambda: stages.examples(clips, labels), out, checkpoint_seconds)
+        finish_classifier(out, dataset)
     return out
 
 
@@ -103,7 +112,8 @@ def _origin(start_from: Path | None, out: Path, earlier: Run | None) -> tuple[Do
 
 
 def _describe(recipe: Recipe, dataset: Dataset, split: Split, steps: int, parent: Parent | None, out: Path) -> Run:
-    index, directory = dataset.index, dataset.directory.resolve()
+    index = dataset.index
+    data = DataReference(fingerprint=index.fingerprint, lineage=index.lineage, caveats=index.caveats)
     return Run(
         harjax_version=version("harjax"),
         recipe=recipe,
@@ -114,13 +124,7 @@ def _describe(recipe: Recipe, dataset: Dataset, split: Split, steps: int, parent
         steps=steps,
         protocol=split.protocol,
         fold=split.fold,
-        data=DataReference(
-            fingerprint=index.fingerprint,
-            lineage=index.lineage,
-            caveats=index.caveats,
-            relative_path=os.path.relpath(directory, out.resolve()),
-            absolute_path=str(directory),
-        ),
+        data=data.at(dataset.directory, out),
         parent=parent,
         train=tuple(video.info for video in split.train),
         test=tuple(video.info for video in split.test),

@@ -12,7 +12,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from harjax.data.index import Index
 from harjax.data.protocols import Split, is_leaking
 from harjax.errors import HarjaxError, changed_values, first_few
-from harjax.inference.model import Model
+from harjax.inference.model import load
 from harjax.progress import note
 from harjax.recipe import Recipe
 from harjax.run import Parent, find_leak
@@ -25,7 +25,7 @@ class Donor:
     """A run whose weights another takes."""
 
     def __init__(self, path: Path) -> None:
-        model = Model(path)
+        model = load(path)
         self.recipe, self._classes = model.run.recipe, model.classes
         self._weights = flatten_dict(jax.device_get(model.trained_variables))
         digest = hashlib.sha256()

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import harjax
 from harjax.data import Dataset, Window
 from harjax.data.pipeline import Examples
+from harjax.data.windows import Sampler
 from harjax.video.clips import ArrayClip
 from tests.support import CLASSES, numbered, numbers_in
 
@@ -27,19 +28,27 @@ from tests.support import CLASSES, numbered, numbers_in
     ],
 )
 def test_windows(sampling, length, expected):
-    windows = Window(4, 32, sampling).cut(ArrayClip(numbered(range(length))))
+    windows = Sampler(Window(4, 32, sampling), 25).cut(ArrayClip(numbered(range(length))))
     assert [numbers_in(window) for window in windows] == expected
 
 
 @given(st.integers(1, 20), st.integers(1, 20), st.integers(0, 99))
 def test_a_random_frame_comes_from_each_segment(frames, segment, seed):
-    indices = Window(frames).indices(frames * segment, 0, np.random.default_rng(seed))
+    indices = Sampler(Window(frames), 25).indices(frames * segment, 0, np.random.default_rng(seed))
     assert [index // segment for index in indices] == list(range(frames))
+
+
+@pytest.mark.parametrize(
+    ("fps", "length", "expected"),
+    [(25, 25, [4, 12, 20]), (30, 39, [5, 15, 25]), (60, 60, [10, 30, 50]), (25, 5, [2]), (2, 3, [0, 1, 2])],
+)
+def test_three_frames_a_second(fps, length, expected):
+    assert Sampler(Window(1, 32, "consecutive", rate=3), fps).sampled(length) == expected
 
 
 def examples():
     clips = [ArrayClip(numbered(range(20 * clip, 20 * clip + 20), 16, 16)) for clip in range(7)]
-    return Examples(clips, range(7), Window(2, 16))
+    return Examples(clips, range(7), Sampler(Window(2, 16), 25))
 
 
 def take(batches, count):

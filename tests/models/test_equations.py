@@ -7,7 +7,7 @@ from scipy.signal import correlate
 from scipy.special import expit, softmax
 
 from harjax.models import DualAttentionCNN, DualAttentionSettings, MeanHead, RecurrentHead, RecurrentSettings
-from harjax.models.da_cnn import PIXEL_DEVIATION, PIXEL_MEAN
+from harjax.models.layers import PIXEL_DEVIATION, PIXEL_MEAN
 from harjax.ops.backend import tuned_jit
 from harjax.recipe_files import load_recipe
 from harjax.stages import Stages

@@ -8,6 +8,7 @@ from harjax.ops import backend, conv3x3, max_pool2x2
 from harjax.ops.convolution import plain_conv3x3
 from harjax.ops.pooling import plain_max_pool2x2
 from harjax.ops.resampling import crop_and_resize
+from harjax.ops.strided_convolution import halving_conv3x3, plain_halving_conv3x3
 
 
 def value_and_gradients(function, jit, *arguments):
@@ -25,9 +26,29 @@ def value_and_gradients(function, jit, *arguments):
 def test_convolution_matches_the_plain_one(shape, dtype, tolerance):
     rng = np.random.default_rng(0)
     x, kernel = (jnp.asarray(rng.normal(size=size), dtype) for size in (shape[:4], (3, 3, *shape[3:])))
-    tuned = value_and_gradients(conv3x3, backend.tuned_jit, x, kernel)
-    plain = value_and_gradients(plain_conv3x3, jax.jit, x.astype(jnp.float32), kernel.astype(jnp.float32))
-    for ours, reference in zip(tuned, plain, strict=True):
+    assert_alike(conv3x3, plain_conv3x3, x, kernel, tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-5), (jnp.bfloat16, 2e-2)])
+@pytest.mark.parametrize(
+    ("tuned", "plain", "shape", "kernel_shape"),
+    [
+        (conv3x3, plain_conv3x3, (6, 18, 17, 24), (2, 24)),
+        (conv3x3, plain_conv3x3, (3, 2, 1, 64), (32, 64)),
+        (conv3x3, plain_conv3x3, (2, 4, 5, 18), (3, 12)),
+        (halving_conv3x3, plain_halving_conv3x3, (2, 8, 7, 3), (3, 5)),
+        (halving_conv3x3, plain_halving_conv3x3, (3, 1, 2, 4), (4, 8)),
+    ],
+)
+def test_grouped_and_strided_convolutions_match_the_plain_ones(tuned, plain, shape, kernel_shape, dtype, tolerance):
+    rng = np.random.default_rng(0)
+    x, kernel = (jnp.asarray(rng.normal(size=size), dtype) for size in (shape, (3, 3, *kernel_shape)))
+    assert_alike(tuned, plain, x, kernel, tolerance)
+
+
+def assert_alike(tuned, plain, x, kernel, tolerance):
+    expected = value_and_gradients(plain, jax.jit, x.astype(jnp.float32), kernel.astype(jnp.float32))
+    for ours, reference in zip(value_and_gradients(tuned, backend.tuned_jit, x, kernel), expected, strict=True):
         assert np.linalg.norm(ours - reference) <= tolerance * np.linalg.norm(reference)
 
 

@@ -103,7 +103,7 @@ def test_devices_remat_and_accumulation_leave_a_fine_tuning_step_unchanged():
 
 def test_the_encoder_learns_at_its_share_of_the_rate():
     params = {"encoder": {"kernel": np.ones(2)}, "head": {"kernel": np.ones(2)}}
-    optimizer = TrainSettings(learning_rate=0.5).optimizer(10, encoder_share=0.1)
+    optimizer = TrainSettings(learning_rate=0.5).build_optimizer(10, encoder_share=0.1)
     updates, _ = optimizer.update(params, optimizer.init(params), params)
     np.testing.assert_allclose(jax.tree.leaves(updates), [[-0.05] * 2, [-0.5] * 2], rtol=1e-4)
 
@@ -135,7 +135,29 @@ def test_the_rate_warms_up_and_decays_but_is_never_zero(steps):
 
 def test_only_kernels_decay():
     params = start(True).variables["params"]
-    optimizer = TrainSettings(weight_decay=0.1).optimizer(10)
+    optimizer = TrainSettings(weight_decay=0.1).build_optimizer(10)
     updates, _ = jax.jit(optimizer.update)(jax.tree.map(np.zeros_like, params), optimizer.init(params), params)
     decayed = {path[-1].key for path, leaf in jax.tree.leaves_with_path(updates) if leaf.any()}
     assert decayed == {"kernel", "recurrent_kernel"}
+
+
+@pytest.mark.parametrize("name", ["adam", "sgd", "rmsprop"])
+def test_each_optimiser_follows_its_formula_whether_adjustable_or_not(name):
+    gradients, weight, first, second = [0.5, -2.0, 1.0], 1.0, 0.0, 0.0
+    for step, gradient in enumerate(gradients, start=1):
+        if name == "adam":
+            first, second = 0.6 * first + 0.4 * gradient, 0.999 * second + 0.001 * gradient**2
+            direction = first / (1 - 0.6**step) / np.sqrt(second / (1 - 0.999**step))
+        else:
+            second = 0.9 * second + 0.1 * gradient**2
+            direction = first = 0.6 * first + gradient / (np.sqrt(second) if name == "rmsprop" else 1)
+        weight -= 0.1 * (direction + 0.2 * weight)
+
+    settings = TrainSettings(optimizer=name, learning_rate=0.1, momentum=0.6, weight_decay=0.2)
+    for optimizer in (settings.build_optimizer(3), settings.build_adjustable_optimizer(3)):
+        params = {"kernel": np.float32(1)}
+        state = optimizer.init(params)
+        for gradient in gradients:
+            updates, state = optimizer.update({"kernel": np.float32(gradient)}, state, params)
+            params = optax.apply_updates(params, updates)
+        assert params["kernel"] == pytest.approx(weight, abs=1e-4)

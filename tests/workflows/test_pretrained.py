@@ -9,6 +9,7 @@ import harjax
 from harjax import HarjaxError
 from harjax.data import Dataset
 from harjax.data.records import PreparedClip
+from harjax.data.windows import Sampler
 from harjax.features import inputs
 from harjax.recipe_files import load_recipe
 from harjax.run import Run
@@ -91,7 +92,9 @@ def test_evaluate_predict_and_the_module_agree(data, weights, tmp_path, blocks):
         (video,) = (video for video in dataset.index.videos if video.name == scored.video)
         frames = np.stack(list(dataset.clip(video).read(range(video.lengths["frames"]))))
         assert model.predict(frames).probabilities == pytest.approx(scored.probabilities, abs=1e-4)
-        window = np.stack([framing(frames[index]) for index in model.run.recipe.window.indices(len(frames), 0)])
+        window = np.stack(
+            [framing(frames[index]) for index in Sampler(model.run.recipe.window, 25).indices(len(frames), 0)]
+        )
         by_module = jax.nn.softmax(apply(model.variables, window[None])[0])
         np.testing.assert_allclose(by_module, list(scored.probabilities.values()), atol=1e-4)
         assert scored.label == scored.truth

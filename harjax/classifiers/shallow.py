@@ -1,0 +1,83 @@
+"""The shallow networks of Jadoon and others (2025), fitted by full-batch L-BFGS."""
+
+import functools
+import itertools
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import linen as nn
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from harjax.classifiers.lbfgs import minimise
+from harjax.errors import require_positive
+from harjax.models.shallow import ShallowNetwork
+
+PAPER_NETWORKS = {"narrow": (10,), "medium": (25,), "wide": (100,), "bilayered": (10, 10), "trilayered": (10, 10, 10)}
+
+
+@dataclass(frozen=True)
+class SoftmaxSettings:
+    """No classifier: the head's own output answers."""
+
+    kind: Literal["softmax"] = "softmax"
+
+
+@dataclass(frozen=True)
+class ShallowSettings:
+    kind: Literal["shallow"] = "shallow"
+    widths: tuple[int, ...] = PAPER_NETWORKS["wide"]
+    penalty: float = 1e-4  # times half the kernels' squares, beside the sum of the losses
+    iterations: int = 1000
+
+    def __post_init__(self) -> None:
+        require_positive(self, "widths", "iterations")
+        if self.penalty < 0:
+            raise ValueError(f"penalty must be at least 0, not {self.penalty}")
+
+    def build(self, classes: int) -> nn.Module:
+        return ShallowNetwork(classes, self.widths)
+
+    def fit(self, embeddings: np.ndarray, labels: np.ndarray, classes: int, seed: int = 0) -> dict[str, Any]:
+        """The parameters of `build(classes)`, for `embeddings` `[N, F]` and `labels` `[N]` from 0."""
+        mean, deviation = embeddings.mean(0, dtype=np.float64), embeddings.std(0, dtype=np.float64)
+        is_constant = deviation <= 1e-6 * np.abs(mean)  # to within float32's rounding
+        scaling = {"mean": np.float32(mean), "deviation": np.float32(np.where(is_constant, 1, deviation))}
+        rng, layers = np.random.default_rng(seed), {}
+        for depth, shape in enumerate(itertools.pairwise((embeddings.shape[1], *self.widths, classes)), start=1):
+            limit = np.sqrt(6 / sum(shape))  # Glorot's
+            kernel, bias = np.float32(rng.uniform(-limit, limit, shape)), np.zeros(shape[1], np.float32)
+            layers[f"layer{depth}"] = {"kernel": kernel, "bias": bias}
+        fitted = _fit(self.build(classes), layers, scaling, embeddings, labels, self.penalty, self.iterations)
+        return scaling | jax.device_get(fitted)
+
+    def probabilities(self, params: dict[str, Any], embeddings: np.ndarray, classes: int) -> np.ndarray:
+        return np.asarray(_probabilities(self.build(classes), params, embeddings))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _probabilities(module: Any, params: Any, embeddings: Array) -> Array:
+    return nn.softmax(module.apply({"params": params}, embeddings))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _fit(
+    module: Any, layers: Any, scaling: Any, embeddings: Array, labels: Array, penalty: float, iterations: int
+) -> Any:
+    start, unravel = ravel_pytree(layers)
+    # Scaled once, and not again in every pass.
+    inputs = (embeddings - scaling["mean"]) / scaling["deviation"]
+    unit = {"mean": jnp.zeros_like(scaling["mean"]), "deviation": jnp.ones_like(scaling["mean"])}
+
+    def loss(vector: Array) -> Array:
+        weights = unravel(vector)
+        logits = module.apply({"params": weights | unit}, inputs)
+        losses = optax.softmax_cross_entropy(logits, nn.one_hot(labels, module.classes))
+        squares = sum(jnp.sum(layer["kernel"] ** 2) for layer in weights.values())
+        return (losses.sum() + penalty / 2 * squares) / len(labels)
+
+    return unravel(minimise(loss, start, iterations))

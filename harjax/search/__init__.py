@@ -1,0 +1,1 @@
+"""Particle swarm search over a recipe's settings."""

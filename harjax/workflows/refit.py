@@ -1,0 +1,157 @@
+"""Classifiers on a network that has trained: its own, another in a new run, or the paper's five in a table."""
+
+import dataclasses
+import os
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harjax.classifiers import PAPER_NETWORKS, ShallowSettings
+from harjax.classifiers.files import FILE, write_classifier
+from harjax.data.index import StoredVideo
+from harjax.data.records import Dataset
+from harjax.errors import HarjaxError, first_few
+from harjax.inference.embedder import Embedded
+from harjax.inference.model import Model
+from harjax.metrics import score
+from harjax.progress import note
+from harjax.recipe_files import changed
+from harjax.run import Run
+from harjax.storage import claim
+from harjax.training.checkpoints import has_checkpoint
+from harjax.workflows.evaluate import choose_videos
+from harjax.workflows.own_data import find_own_data, find_videos
+
+
+@dataclass(frozen=True)
+class ClassifierScore:
+    name: str
+    widths: tuple[int, ...]
+    accuracy: float
+    correct: int
+    window_accuracy: float
+    false_negative_rate: float  # of the windows, as the mean over classes
+    fit_seconds: float | None
+    predict_seconds: float | None
+
+
+@dataclass(frozen=True)
+class ClassifierTable:
+    recipe: str
+    protocol: str
+    fold: int
+    videos: int
+    windows: int
+    frames_per_window: int
+    missing: dict[str, str]
+    caveats: tuple[str, ...]
+    classifiers: tuple[ClassifierScore, ...]
+
+
+def finish_classifier(directory: Path, dataset: Dataset) -> None:
+    """Fits the classifier of a run's recipe, unless it has none or has it already."""
+    settings = Run.open(directory).recipe.classifier
+    if isinstance(settings, ShallowSettings) and not (directory / FILE).exists():
+        model = Model(directory)
+        note(f"Fitting the classifier to the embeddings of {len(model.run.train)} training videos.")
+        training = model.embed(dataset, _training_videos(model.run, dataset))
+        params = settings.fit(training.embeddings, training.labels, len(model.classes), model.run.recipe.train.seed)
+        write_classifier(directory, params)
+
+
+def refit(
+    run: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    data: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any],
+) -> Path:
+    """Writes a new run with the same network under other `classifier.` settings. The same call again resumes."""
+    source, out = Path(run), Path(out)
+    if not overrides or any(not key.startswith("classifier.") for key in overrides):
+        raise HarjaxError("refit changes the classifier's keys and no others, as --set 'classifier.widths=[25]'.")
+    old = _finished(source).run
+    dataset = Dataset(find_own_data(old, source) if data is None else data)
+    _training_videos(old, dataset)
+    recipe = changed(old.recipe, overrides).pinned(old.recipe)
+    new = old.model_copy(update={"recipe": recipe, "data": old.data.at(dataset.directory, out)})
+    with claim(out, Run.FILE):
+        new.write_or_match(out)
+        if not has_checkpoint(out):
+            shutil.copyfile(source / "metrics.jsonl", out / "metrics.jsonl")
+            partial = out / "checkpoints.partial"
+            shutil.copytree(source / "checkpoints" / str(old.steps), partial / str(old.steps), dirs_exist_ok=True)
+            partial.replace(out / "checkpoints")
+        finish_classifier(out, dataset)
+    return out
+
+
+def classifier_table(run: str | os.PathLike[str], data: str | os.PathLike[str] | None = None) -> ClassifierTable:
+    """Fits the five shallow networks on a run's training side, and scores them and its head on its test list."""
+    model = _finished(Path(run))
+    info, classes = model.run, len(model.classes)
+    if not info.test:
+        raise HarjaxError(f"{run} was trained on all its data, so it has no test list.")
+    chosen = choose_videos(info, Path(run), data)
+    training_videos = _training_videos(info, chosen.dataset)
+    note(f"Embedding {len(training_videos)} training and {len(chosen.videos)} test videos.")
+    training, test = (model.embed(chosen.dataset, videos) for videos in (training_videos, chosen.videos))
+
+    rows = [_row("softmax", (), test, test.head_probabilities, model.classes, None, None)]
+    own = info.recipe.classifier if isinstance(info.recipe.classifier, ShallowSettings) else ShallowSettings()
+    for name, widths in PAPER_NETWORKS.items():
+        settings, start = dataclasses.replace(own, widths=widths), time.perf_counter()
+        params = settings.fit(training.embeddings, training.labels, classes, info.recipe.train.seed)
+        fit_seconds = time.perf_counter() - start
+        settings.probabilities(params, test.embeddings, classes)  # compiles
+        start = time.perf_counter()
+        probabilities = settings.probabilities(params, test.embeddings, classes)
+        rows.append(_row(name, widths, test, probabilities, model.classes, fit_seconds, time.perf_counter() - start))
+    return ClassifierTable(
+        recipe=info.recipe.name,
+        protocol=info.protocol,
+        fold=info.fold,
+        videos=len(chosen.videos),
+        windows=len(test.labels),
+        frames_per_window=info.recipe.window.frames,
+        missing=chosen.missing,
+        caveats=(*chosen.caveats, "These are test scores: the best of them is inflated. Choose with `harjax tune`."),
+        classifiers=tuple(rows),
+    )
+
+
+def _row(
+    name: str,
+    widths: tuple[int, ...],
+    test: Embedded,
+    probabilities: np.ndarray,
+    classes: Sequence[str],
+    fit_seconds: float | None,
+    predict_seconds: float | None,
+) -> ClassifierScore:
+    videos = score(test.clip_labels.tolist(), test.by_clip(probabilities), classes)
+    windows = score(test.labels.tolist(), probabilities, classes)
+    missed = float(np.mean([1 - row.recall for row in windows.per_class.values() if row.videos]))
+    return ClassifierScore(
+        name, widths, videos.accuracy, videos.correct, windows.accuracy, missed, fit_seconds, predict_seconds
+    )
+
+
+def _finished(directory: Path) -> Model:
+    model = Model(directory)
+    if model.step < model.run.steps:
+        raise HarjaxError(f"{directory} is unfinished. Run its `harjax train` command to go on.")
+    return model
+
+
+def _training_videos(run: Run, dataset: Dataset) -> list[StoredVideo]:
+    videos, missing = find_videos(run.train, dataset.index.having(run.stream))
+    if missing:
+        names = first_few([video.name for video in missing])
+        raise HarjaxError(f"{dataset.directory} lacks {len(missing)} of the videos that the run trained on: {names}.")
+    return videos
