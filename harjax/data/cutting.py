@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO
 
-from harjax.data.codec import encode_frame
+from harjax.data.codec import FRAMES_PER_RECORD, encode_frame
 from harjax.data.index import Span, Stream, VideoInfo
 from harjax.video.footage import Footage, VideoError
 from harjax.video.timing import LONGEST_PAUSE
@@ -77,8 +77,8 @@ class SpooledStream:
 
     def checksum(self, numbers: range) -> int:
         crc = 0
-        for number in numbers:
-            crc = zlib.crc32(self.image(number), crc)
+        for start in range(0, len(numbers), FRAMES_PER_RECORD):  # each call hands the GIL over
+            crc = zlib.crc32(b"".join(map(self.image, numbers[start : start + FRAMES_PER_RECORD])), crc)
         return crc
 
     def _ticks(self, span: Span | None) -> tuple[int, float]:

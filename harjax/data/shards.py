@@ -4,7 +4,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from harjax.progress import progress_bar
 from harjax.storage import Record, replacing
 
 _SPOOL_BYTES = 32 << 20
+_WRITER_OPTIONS = "group_size:1,uncompressed"
 
 
 class ShardReport(Record):
@@ -50,11 +51,17 @@ class ShardJob:
     def report(self) -> ShardReport:
         return ShardReport.model_validate_json(self._report_path.read_bytes())
 
-    def run(self, on_frame: Callable[[], None] = lambda: None, on_video: Callable[[], None] = lambda: None) -> None:
+    def run(
+        self,
+        on_frame: Callable[[], None] = lambda: None,
+        on_video: Callable[[], None] = lambda: None,
+        core: AbstractContextManager[object] | None = None,
+    ) -> None:
+        """Holds `core` while it decodes, and not while it waits for the disk."""
         stored, skipped, count = [], [], 0
         with replacing(self.path) as partial:
             try:
-                with closing(ArrayRecordWriter(str(partial), "group_size:1,uncompressed")) as writer:
+                with core or nullcontext(), closing(ArrayRecordWriter(str(partial), _WRITER_OPTIONS)) as writer:
                     for recording in self.recordings:
                         for video, records in self._cut(recording, on_frame):
                             if isinstance(video, SkippedVideo):
@@ -113,10 +120,11 @@ def run_on_threads(jobs: Sequence[ShardJob]) -> None:
             raise CancelledError
 
     total, done = sum(job.size for job in jobs), sum(job.size for job in jobs if job.is_done)
-    threads = usable_cores() + 1  # one is often waiting for the disk
-    with progress_bar("Decoding", total, done) as advance, ThreadPoolExecutor(threads) as pool:
+    cores = threading.Semaphore(usable_cores())  # more decoders than that would only contend for the GIL
+    waiting = [job for job in jobs if not job.is_done]
+    with progress_bar("Decoding", total, done) as advance, ThreadPoolExecutor(usable_cores() + 2) as pool:
         try:
-            list(pool.map(lambda job: job.run(stop_if_cancelled, advance), [job for job in jobs if not job.is_done]))
+            list(pool.map(lambda job: job.run(stop_if_cancelled, advance, cores), waiting))
         finally:
             cancelled.set()
 

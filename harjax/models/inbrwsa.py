@@ -12,8 +12,8 @@ from jax.typing import DTypeLike
 
 from harjax.errors import require_positive
 from harjax.models.layers import normalise_pixels
+from harjax.ops import computed_once, conv3x3
 from harjax.ops.attention import plain_attention
-from harjax.ops.convolution import conv3x3
 from harjax.ops.strided_convolution import halving_conv3x3
 
 
@@ -61,7 +61,7 @@ class InBRwSA(nn.Module):
         for stage, width in enumerate(settings.widths, start=1):
             x = Halving(width, name=f"halving{stage}")(x, train, axis_name)
             x = ParallelBlock(settings.paths, settings.expansion, settings.groups, name=f"block{stage}")(x)
-        places = x.reshape(len(x), -1, x.shape[-1]).astype(jnp.float32)
+        places = computed_once(x).reshape(len(x), -1, x.shape[-1]).astype(jnp.float32)
         if settings.attention == "after_pooling":  # one token attends only to itself, so this is an affine layer
             places = places.mean(1, keepdims=True)
         return SelfAttention(settings.heads, settings.key_width, name="attention")(places).mean(1)

@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 
 from harjax.models.layers import PIXEL_DEVIATION, PIXEL_MEAN, normalise_pixels
 from harjax.models.network import FROZEN_OUTPUT
-from harjax.ops.backend import full_precision
+from harjax.ops.backend import computed_once, full_precision
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class ResNet(nn.Module):
             block = nn.remat(Block) if train and self.remat and number >= first_trained else Block
             stride = 2 if stage and not place else 1
             x = block(shape.stem * 2**stage, stride, shape.bottleneck, name=f"block{number}")(x)
-        features = x.mean((1, 2), dtype=jnp.float32)
+        features = computed_once(x).mean((1, 2), dtype=jnp.float32)
         return nn.Dense(shape.labels, precision="highest", name="classifier")(features) if self.logits else features
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+from jax import Array, lax
 from jax.typing import DTypeLike
 
 ComputeType = Literal["auto", "float32", "bfloat16"]
@@ -29,6 +30,11 @@ def jit_for_one_call(function: Callable[..., Any]) -> Any:
     """`jax.jit` without the optimisation that, on a CPU, would take far longer than the call."""
     options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else {}
     return jax.jit(function, compiler_options=options)
+
+
+def computed_once(x: Array) -> Array:
+    """`x` itself. XLA's CPU back end would redo it inside each consumer, or pull its convolutions into a reduction."""
+    return lax.platform_dependent(x, cpu=lax.optimization_barrier, default=lambda same: same)
 
 
 def compiler_options() -> dict[str, Any]:

@@ -12,11 +12,6 @@ def max_pool2x2(x: Array) -> Array:
     return lax.platform_dependent(even, cpu=_cpu_max_pool2x2, default=plain_max_pool2x2)
 
 
-def computed_once(x: Array) -> Array:
-    """`x` itself. XLA's CPU back end would redo a pool, from its large input, inside each consumer."""
-    return lax.platform_dependent(x, cpu=lax.optimization_barrier, default=lambda same: same)
-
-
 def plain_max_pool2x2(x: Array) -> Array:
     return nn.max_pool(x, (2, 2), strides=(2, 2))
 

@@ -37,7 +37,8 @@ def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
 
 
 def _backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, ...]:
-    return jax.vjp(_as_product, *saved)[1](grad)
+    # Without the barrier, XLA adds the taps up again inside each consumer.
+    return lax.optimization_barrier(jax.vjp(_as_product, *saved)[1](grad))
 
 
 _cpu_halving_conv3x3.defvjp(_forward, _backward)
