@@ -88,8 +88,11 @@ class Recipe(Record):
 
     def differences(self, other: "Recipe") -> list[str]:
         """Pretrained weights count by what they hold, wherever they lie."""
-        mine, theirs = self.settings, other.settings
-        if self.backbone and other.backbone and self.backbone.content == other.backbone.content:
+        mine, theirs, found = self.settings, other.settings, []
+        if self.backbone and other.backbone:
             del mine["encoder.weights"], mine["encoder.revision"]
-        chosen = ["its settings were chosen on other videos"] if self.chosen_by != other.chosen_by else []
-        return [*changed_values(mine, theirs), *chosen]
+            if self.backbone.content != other.backbone.content:
+                found.append(f"encoder.weights was {self.backbone.source} with SHA-256 {self.backbone.sha256[:12]}")
+        if self.chosen_by != other.chosen_by:
+            found.append("its settings were chosen on other videos")
+        return [*changed_values(mine, theirs), *found]

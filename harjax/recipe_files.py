@@ -27,13 +27,13 @@ def shipped_recipes() -> dict[str, Path]:
 
 def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Reads a shipped recipe by name, or a TOML file. `overrides` has dotted keys, as `train.epochs`."""
-    settings = {key: value for key, value in read_settings(recipe).items() if not key.startswith(SEARCH)}
-    return _resolve(_locate(os.fspath(recipe), Path()).stem, _overlay(settings, overrides or {}, Path()))
+    path = _locate(os.fspath(recipe), Path())
+    settings = {key: value for key, value in _read(path).items() if not key.startswith(SEARCH)}
+    return _resolve(path.stem, _overlay(settings, overrides or {}, Path()))
 
 
-def read_settings(recipe: str | os.PathLike[str]) -> dict[str, Any]:
-    """All that a recipe says, unchecked, under dotted keys."""
-    return _read(_locate(os.fspath(recipe), Path()))
+def declared_search(recipe: str | os.PathLike[str]) -> dict[str, Any]:
+    return {key: value for key, value in _read(_locate(os.fspath(recipe), Path())).items() if key.startswith(SEARCH)}
 
 
 def changed(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
@@ -42,9 +42,9 @@ def changed(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
     return _resolve(recipe.name, settings).model_copy(update={"chosen_by": recipe.chosen_by})
 
 
-def recipe_text(recipe: Recipe) -> str:
-    """A TOML file that gives the same recipe."""
-    fields = {"description": recipe.description, **recipe.settings}
+def recipe_text(recipe: Recipe, search: Mapping[str, Any] | None = None) -> str:
+    """A TOML file that gives the same recipe. `search` has dotted keys."""
+    fields = {"description": recipe.description, **recipe.settings, **(search or {})}
     lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()]
     if recipe.chosen_by:
         # JSON inside a string, as a file's name may hold bytes that TOML cannot.

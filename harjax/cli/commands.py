@@ -253,12 +253,12 @@ def recipes(
     recipe: Annotated[str | None, Argument(metavar="[RECIPE]", help="Show all of this one's settings.")] = None,
 ) -> None:
     """List the shipped recipes."""
-    from harjax.recipe_files import load_recipe, recipe_text, shipped_recipes
+    from harjax.recipe_files import declared_search, load_recipe, recipe_text, shipped_recipes
 
     if recipe is None:
         output.print_recipes([load_recipe(name) for name in shipped_recipes()])
     else:
-        print(recipe_text(load_recipe(recipe)), end="")
+        print(recipe_text(load_recipe(recipe), declared_search(recipe)), end="")
 
 
 def _overrides(settings: list[str] | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from harjax.errors import HarjaxError, unknown_name
 from harjax.recipe import Recipe
-from harjax.recipe_files import SEARCH, changed, flatten, is_range, load_recipe, read_settings
+from harjax.recipe_files import SEARCH, changed, declared_search, flatten, is_range, load_recipe
 from harjax.search.space import DEFAULT_RANGES, Range, Search
 
 _OWN_KEYS = [f"{SEARCH}{name}" for name in Search.model_fields if name != "ranges"]
@@ -18,7 +18,7 @@ def load_search(source: str | os.PathLike[str], overrides: Mapping[str, Any]) ->
     """A key that `overrides` sets is fixed, and leaves the search."""
     overrides = dict(flatten(overrides))
     fixed = {key: value for key, value in overrides.items() if not key.startswith(SEARCH)}
-    recipe, declared = load_recipe(source, fixed), read_settings(source)
+    recipe, declared = load_recipe(source, fixed), declared_search(source)
     ranges = _ranges(declared) or dict(DEFAULT_RANGES)
     ranges = {key: fields for key, fields in ranges.items() if key not in fixed}
     for key, fields in _ranges(overrides).items():

@@ -11,6 +11,7 @@ from pydantic import Field
 from harjax.errors import HarjaxError
 from harjax.models.resnet import ResNetArchitecture
 from harjax.models.vit import ViTArchitecture
+from harjax.progress import note
 from harjax.video.framing import Framing
 from harjax.weights import resnet, vit
 from harjax.weights.files import ModelFiles, copies, folder_to_place
@@ -32,6 +33,8 @@ class Backbone:
         if files is None:
             problem = "has no model.safetensors" if Path(source).is_dir() else "is not a folder"
             raise HarjaxError(f"{source} {problem}. encoder.weights takes a model's folder, or its name on the hub.")
+        if revision and not files.revision:
+            note(f"Using the copy in {files.folder}, which cannot be checked against revision {revision}.")
         config = files.config("config.json")
         kind = config.get("model_type") or config.get("architecture")
         reader = next((reader for reader in _READERS.values() if kind in reader.MODEL_TYPES), None)

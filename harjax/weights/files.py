@@ -16,8 +16,8 @@ from harjax.cache_folder import cache_folder
 from harjax.errors import HarjaxError
 from harjax.progress import note
 
-_WEIGHTS = "model*.safetensors"  # one file, or its numbered shards
-_PATTERNS = ["config.json", "preprocessor_config.json", _WEIGHTS]
+_WHOLE, _SHARDS = "model.safetensors", "model-*-of-*.safetensors"
+_PATTERNS = ["config.json", "preprocessor_config.json", _WHOLE, _SHARDS]
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,14 @@ class ModelFiles:
 
     @property
     def weights(self) -> list[Path]:
-        return sorted(self.folder.glob(_WEIGHTS))
+        return list(self.folder.glob(_WHOLE)) or sorted(self.folder.glob(_SHARDS))
+
+    @property
+    def is_complete(self) -> bool:
+        """Other libraries leave a model in the hub's cache without the files that they did not need."""
+        if not self.weights or not (self.folder / "config.json").is_file():
+            return False
+        return (self.folder / "preprocessor_config.json").is_file() or "pretrained_cfg" in self.config("config.json")
 
     @functools.cached_property
     def sha256(self) -> str:
@@ -93,7 +100,7 @@ def _from_hub(name: str, revision: str) -> Iterator[ModelFiles]:
     except OSError:  # not in the hub's cache, or only in part
         pass
     else:
-        if files.weights:
+        if files.is_complete:
             yield files
             return
 

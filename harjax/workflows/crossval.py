@@ -14,6 +14,7 @@ from harjax.progress import note
 from harjax.recipe import Recipe
 from harjax.recipe_files import load_recipe
 from harjax.storage import Document, claim
+from harjax.training.checkpoints import has_checkpoint
 from harjax.workflows.evaluate import Evaluation, evaluate, score_predictions, score_windows
 from harjax.workflows.train import require_classes, require_unchosen, train_split
 from harjax.workflows.transfer import Donor
@@ -74,13 +75,16 @@ def crossval(
         problem = splits[0].problem or "has no test videos"
         raise HarjaxError(f"No fold of protocol {splits[0].protocol} can be scored: fold 1 {problem}.")
     origin = None if start_from is None else Path(start_from)
-    earlier, donor = _Study.read(out) if (out / _Study.FILE).is_file() else None, Donor(origin) if origin else None
+    earlier = _Study.read(out) if (out / _Study.FILE).is_file() else None
+    # Folds that have weights of their own resume whatever has become of their parent.
+    all_begun = earlier and earlier.parent and all(has_checkpoint(out / f"fold{split.fold}") for split in usable)
+    donor = Donor(origin) if origin and not all_begun else None
     resolved = resolved.pinned(*(source.recipe for source in (earlier, donor) if source))
     for split in usable:
         require_unchosen(resolved, split, dataset.index)
         if donor:
             donor.check(resolved, split, dataset.index)
-    parent = donor.record.sha256 if donor else None
+    parent = donor.record.sha256 if donor else earlier.parent if earlier and origin else None
     study = _Study(recipe=resolved, protocol=splits[0].protocol, data=dataset.index.fingerprint, parent=parent)
 
     results = []

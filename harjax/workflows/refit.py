@@ -57,7 +57,7 @@ def finish_classifier(directory: Path, dataset: Dataset) -> None:
     """Fits the classifier of a run's recipe, unless it has none or has it already."""
     settings = Run.open(directory).recipe.classifier
     if isinstance(settings, ShallowSettings) and not (directory / FILE).exists():
-        model = Model(directory)
+        model = _finished(directory)
         note(f"Fitting the classifier to the embeddings of {len(model.run.train)} training videos.")
         training = model.embed(dataset, _training_videos(model.run, dataset))
         params = settings.fit(training.embeddings, training.labels, len(model.classes), model.run.recipe.train.seed)

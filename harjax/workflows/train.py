@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 
+from harjax.classifiers import files as classifier_files
 from harjax.data.index import Index
 from harjax.data.pipeline import labelled_clips
 from harjax.data.protocols import ALL_DATA, Split, is_leaking, make_split
@@ -87,6 +88,7 @@ def train_split(
     run = _describe(recipe, dataset, split, steps, parent, out)
 
     def first_variables(resuming: bool) -> dict[str, Any]:
+        (out / classifier_files.FILE).unlink(missing_ok=True)  # it would not fit the weights to come
         variables = stages.first_variables()
         return donor.give(variables, recipe, run.classes) if donor and not resuming else variables
 

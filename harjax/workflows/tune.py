@@ -13,7 +13,7 @@ import numpy as np
 from harjax.data.index import VideoInfo
 from harjax.data.protocols import make_split
 from harjax.data.records import Dataset
-from harjax.data.validation import validation_split
+from harjax.data.validation import shared_classes, validation_split
 from harjax.errors import HarjaxError, changed_values, first_few
 from harjax.progress import note
 from harjax.recipe import Recipe
@@ -112,6 +112,8 @@ def tune(
             f"They train on {len(split.train)} videos and score on {len(split.test)}; "
             f"the {len(outer.test)} test videos ({outer.protocol}, fold {outer.fold}) are not used."
         )
+        if unjudged := sorted(set(dataset.index.classes) - shared_classes(split)):
+            note(f"These classes are not on both sides, so the search cannot judge them: {first_few(unjudged)}.")
         trials = _search(record, list(earlier.trials), TrialRunner(dataset, split), out)
         plot_search(trials, search, len(split.test), out / PLOT)
         best = min(trials, key=lambda trial: trial.cost)

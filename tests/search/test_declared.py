@@ -32,6 +32,11 @@ def test_ranges_are_declared_inherited_replaced_and_fixed(tmp_path):
     }
 
 
+def test_a_printed_recipe_keeps_its_search(cli, tmp_path):
+    (tmp_path / "mine.toml").write_text(cli("recipes", "inbrwsa").out)
+    assert search_with(recipe=tmp_path / "mine.toml") == search_with()
+
+
 @pytest.mark.parametrize(
     ("typed", "message"),
     [

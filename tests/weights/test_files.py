@@ -48,12 +48,22 @@ def test_weights_are_known_by_their_hash_wherever_they_lie(tmp_path, cache):
     folder = write_dinov2(tmp_path / "mine")
     backbone = Backbone.find(str(folder))
     assert backbone.sha256 == hashlib.sha256((folder / "model.safetensors").read_bytes()).hexdigest()
+    shutil.copy(write_dinov2(tmp_path / "old", seed=2) / "model.safetensors", folder / "model_old.safetensors")
+    assert Backbone.find(str(folder)) == backbone
     write_dinov2(folder, seed=1)
     with pytest.raises(HarjaxError, match=f"{backbone.sha256}.*holds other weights") as refusal:
         backbone.parameters()
     assert str(refusal.value).endswith(str(cache / "models/mine"))
     write_dinov2(cache / "models/mine")
     assert "block2" in backbone.parameters()
+
+
+def test_a_model_that_another_library_cached_in_part_is_fetched(tmp_path, weights, monkeypatch):
+    partial = shutil.copytree(weights, tmp_path / "partial", ignore=shutil.ignore_patterns("preprocessor*"))
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download", lambda *_, local_files_only, **__: partial if local_files_only else weights
+    )
+    assert Backbone.find("someone/model").content == Backbone.find(str(weights)).content
 
 
 def test_a_config_saved_on_windows_is_the_same_model(tmp_path, weights):

@@ -49,6 +49,10 @@ def test_a_run_killed_before_its_classifier_says_so_and_goes_on(framewise, data,
         harjax.load(run)
     (run / "classifier.npz").unlink()
     assert "classifier is not fitted" in harjax.evaluate(run).caveats[-1]
+    shutil.rmtree(run / "checkpoints" / str(harjax.load(run).step))
+    with pytest.raises(HarjaxError, match="is unfinished"):
+        harjax.refit(framewise, run, overrides={"classifier.kind": "shallow"})
+    np.savez(run / "classifier.npz", left_over=[1])
     train(data, run)
     jax.tree.map(np.testing.assert_array_equal, harjax.load(run).variables, harjax.load(framewise).variables)
 

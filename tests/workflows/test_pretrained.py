@@ -126,6 +126,7 @@ def test_a_run_records_its_weights_and_refuses_others(data, tmp_path):
     with pytest.raises(HarjaxError, match=r"encoder\.weights was"):
         harjax.train("dinov2_linear", data, run, overrides=quick(write_dinov2(tmp_path / "other", seed=1)))
     write_dinov2(folder, seed=1)
+    assert Run.open(run).recipe.differences(load_recipe("dinov2_linear", quick(folder)).pinned())
     with pytest.raises(HarjaxError, match="holds other weights"):
         harjax.load(run).predict(tinted(CLASSES["NA"], 0))
 

@@ -79,3 +79,14 @@ def test_a_linear_probe_goes_on_to_fine_tuning_and_not_back(data, weights, tmp_p
         train("other", "probe", write_dinov2(tmp_path / "model", seed=1))
     with pytest.raises(HarjaxError, match=r"head\.kind was mean"):
         train("nothing", "probe", head__kind="recurrent")
+
+
+def test_a_cross_validation_outlives_its_parent(data, weights, tmp_path):
+    harjax.prepare(class_folders(tmp_path / "videos", per_class=1, seed=9), tmp_path / "other")
+    parent = harjax.train(
+        "dinov2_linear", tmp_path / "other", tmp_path / "parent", all_data=True, overrides=quick(weights)
+    )
+    options = {"protocol": "by-video:2", "start_from": parent, "overrides": quick(weights)}
+    first = harjax.crossval("dinov2_linear", data, tmp_path / "folds", **options)
+    shutil.rmtree(parent)
+    assert harjax.crossval("dinov2_linear", data, tmp_path / "folds", **options) == first

@@ -124,3 +124,17 @@ def test_validation_is_the_datasets_own_or_whole_training_groups(data):
     splits = [validation_split(index, outer, seed) for seed in range(4)]
     assert {frozenset(video.group for video in split.test) for split in splits} == set(map(frozenset, "abcd"))
     assert all(sorted((*s.train, *s.test), key=str) == sorted(outer.train, key=str) for s in splits)
+
+
+def test_validation_grows_until_it_holds_every_class_or_is_refused(data):
+    index = Dataset(data).index
+
+    def validation_with(groups):
+        videos = [v.model_copy(update={"group": f"{v.label}{n % groups}"}) for n, v in enumerate(index.videos)]
+        grouped = index.model_copy(update={"videos": tuple(videos)})
+        return validation_split(grouped, make_split(grouped, "all-data"), 0)
+
+    split = validation_with(groups=2)
+    assert {video.label for video in split.train} == {video.label for video in split.test} == set(index.classes)
+    with pytest.raises(HarjaxError, match="too few groups"):
+        validation_with(groups=1)
