@@ -14,7 +14,7 @@ from harjax.workflows.spread import spread_across_models
 from tests.support import CLASSES, TINY, contents, tinted
 
 SMALL = {"window.size": 16, "encoder.widths": [8, 8], "encoder.paths": 2, "encoder.key_width": 8}
-SMALL |= {"train.epochs": 3, "train.batch_size": 4, "train.dtype": "float32"}
+SMALL |= {"train.epochs": 3, "train.batch_size": 4, "train.dtype": "float32", "classifier.penalty": 0.01}
 
 
 def train(data, out):
