@@ -10,8 +10,8 @@ def main() -> None:
     from benchmarks.torch_inbrwsa import Setting, TorchWorkload  # here, so that harjax's process does not load PyTorch
 
     parser = parser_for(__doc__, batch=32, size=224)
-    parser.add_argument("--at-once", type=int, nargs="+", default=[4, 16], help="chunk sizes for PyTorch's inference")
-    parser.add_argument("--narrowest", type=int, nargs="+", default=[1, 8, 16], help="widths that it joins groups to")
+    parser.add_argument("--at-once", type=int, nargs="+", default=[8, 32], help="chunk sizes for PyTorch's inference")
+    parser.add_argument("--narrowest", type=int, nargs="+", default=[1, 8], help="widths that it joins groups to")
     options = parser.parse_args()
 
     def settings_for(task: str, compiled: bool, bfloat16: bool) -> list[Setting]:
