@@ -18,8 +18,9 @@ from harjax.data.index import Index
 
 
 def measure(command: Sequence[object], cores: int) -> tuple[float, float]:
-    """The seconds and the peak gigabytes of a whole command, start-up included."""
+    """The seconds of a whole command, start-up included, and the peak gigabytes of its largest process."""
     allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+    os.sync()  # or the command before would still be writing
     start = time.perf_counter()
     arguments = ["taskset", "-c", allowed, sys.executable, "-m", *map(str, command)]
     process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -83,7 +84,7 @@ def compare_speed(source: Path, scratch: Path, rounds: int) -> None:
 def compare_memory(sources: dict[str, Path], data: Path) -> None:
     import tensorflow_datasets as tfds
 
-    print("| source | frames | seconds | peak GB | GB written | records that TFDS opens |\n|---|---|---|---|---|---|")
+    print("| source | frames | seconds | GB a process | GB written | TFDS records |\n|---|---|---|---|---|---|")
     for name, source in sources.items():
         seconds, peak = prepare(source, data, cores=2)
         builder = tfds.builder_from_directory(data)

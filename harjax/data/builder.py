@@ -12,8 +12,9 @@ from tensorflow_datasets.core.dataset_builder import FileReaderBuilder
 from harjax.data import codec
 from harjax.data.cutting import Recording
 from harjax.data.index import SHARD_PATTERN, Index, Plan
-from harjax.data.shards import ShardJob, run_on_threads
+from harjax.data.shards import ShardJob
 from harjax.data.sources import Listing
+from harjax.data.workers import run_locally
 from harjax.errors import HarjaxError
 
 SPLIT = "videos"
@@ -41,7 +42,7 @@ class VideoDatasetBuilder(FileReaderBuilder):
         plan: Plan,
         recordings: Sequence[Recording],
         data_dir: Path,
-        run_jobs: Callable[[Sequence[ShardJob]], None] = run_on_threads,
+        run_jobs: Callable[[Sequence[ShardJob]], None] = run_locally,
     ) -> None:
         self._plan, self._recordings, self._run_jobs = plan, recordings, run_jobs
         super().__init__(data_dir=data_dir.absolute(), file_format="array_record")

@@ -2,11 +2,11 @@
 
 import math
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO
 
-from harjax.data.codec import FRAMES_PER_RECORD, encode_frame
+from harjax.data.codec import encode_frame
 from harjax.data.index import Span, Stream, VideoInfo
 from harjax.video.footage import Footage, VideoError
 from harjax.video.timing import LONGEST_PAUSE
@@ -35,10 +35,8 @@ class SpooledStream:
         self._problem: str | None = None
         self.rate: float | None = None
 
-    def decode(
-        self, stream: Stream, footage: Footage, spans: Sequence[Span | None], short_side: int, tick: Callable[[], None]
-    ) -> None:
-        """Encodes the frames that any span covers. `tick` is called for every frame."""
+    def decode(self, stream: Stream, footage: Footage, spans: Sequence[Span | None], short_side: int) -> None:
+        """Encodes the frames that any span covers."""
         ahead = sorted(map(self._ticks, spans), reverse=True)
         wanted_until: float = 0
         # A list's times are those that a player shows, pauses and all.
@@ -47,7 +45,6 @@ class SpooledStream:
             with footage.open(short_side) as reader:
                 self.rate = reader.rate
                 for number, frame in enumerate(reader.frames(self._fps, longest_pause)):
-                    tick()
                     while ahead and ahead[-1][0] <= number:
                         wanted_until = max(wanted_until, ahead.pop()[1])
                     self._length = number + 1
@@ -77,8 +74,8 @@ class SpooledStream:
 
     def checksum(self, numbers: range) -> int:
         crc = 0
-        for start in range(0, len(numbers), FRAMES_PER_RECORD):  # each call hands the GIL over
-            crc = zlib.crc32(b"".join(map(self.image, numbers[start : start + FRAMES_PER_RECORD])), crc)
+        for number in numbers:
+            crc = zlib.crc32(self.image(number), crc)
         return crc
 
     def _ticks(self, span: Span | None) -> tuple[int, float]:

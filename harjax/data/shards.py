@@ -1,10 +1,8 @@
 """Writes ArrayRecord shards. Each is a job of its own, which any worker can do and none need do twice."""
 
 import tempfile
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,8 +12,6 @@ from harjax.data.codec import FRAMES_PER_RECORD, encode_record
 from harjax.data.cutting import Recording, SpooledStream
 from harjax.data.index import SkippedVideo, StoredVideo, Stream
 from harjax.errors import HarjaxError
-from harjax.process import usable_cores
-from harjax.progress import progress_bar
 from harjax.storage import Record, replacing
 
 _SPOOL_BYTES = 32 << 20
@@ -51,19 +47,13 @@ class ShardJob:
     def report(self) -> ShardReport:
         return ShardReport.model_validate_json(self._report_path.read_bytes())
 
-    def run(
-        self,
-        on_frame: Callable[[], None] = lambda: None,
-        on_video: Callable[[], None] = lambda: None,
-        core: AbstractContextManager[object] | None = None,
-    ) -> None:
-        """Holds `core` while it decodes, and not while it waits for the disk."""
+    def run(self, on_video: Callable[[], None] = lambda: None) -> None:
         stored, skipped, count = [], [], 0
         with replacing(self.path) as partial:
             try:
-                with core or nullcontext(), closing(ArrayRecordWriter(str(partial), _WRITER_OPTIONS)) as writer:
+                with closing(ArrayRecordWriter(str(partial), _WRITER_OPTIONS)) as writer:
                     for recording in self.recordings:
-                        for video, records in self._cut(recording, on_frame):
+                        for video, records in self._cut(recording):
                             if isinstance(video, SkippedVideo):
                                 skipped.append(video)
                             else:
@@ -77,15 +67,13 @@ class ShardJob:
         with replacing(self._report_path) as partial:
             partial.write_bytes(ShardReport(videos=stored, skipped=skipped, records=count).model_dump_json().encode())
 
-    def _cut(
-        self, recording: Recording, on_frame: Callable[[], None]
-    ) -> Iterator[tuple[StoredVideo | SkippedVideo, Iterable[bytes]]]:
+    def _cut(self, recording: Recording) -> Iterator[tuple[StoredVideo | SkippedVideo, Iterable[bytes]]]:
         """Each video of a recording, with its records."""
         with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=str(self.path.parent)) as spool:
             streams = {name: SpooledStream(spool, self.fps) for name in recording.streams}
             spans = [video.span for video in recording.videos]
             for name, footage in recording.streams.items():
-                streams[name].decode(name, footage, spans, self.short_side, on_frame)
+                streams[name].decode(name, footage, spans, self.short_side)
             for video, origin in zip(recording.videos, recording.origins, strict=True):
                 cuts = {name: stream.cut(video.span) for name, stream in streams.items()}
                 numbers = {name: cut for name, cut in cuts.items() if isinstance(cut, range)}
@@ -109,24 +97,6 @@ def _records(video: StoredVideo, streams: dict[Stream, SpooledStream], numbers: 
     for start in range(0, max(video.lengths.values()), FRAMES_PER_RECORD):
         run = slice(start, start + FRAMES_PER_RECORD)
         yield encode_record(video, start, {name: [*map(streams[name].image, numbers[name][run])] for name in numbers})
-
-
-def run_on_threads(jobs: Sequence[ShardJob]) -> None:
-    """Decoding, resizing and JPEG encoding all release the GIL, and no thread can outlive a kill."""
-    cancelled = threading.Event()
-
-    def stop_if_cancelled() -> None:
-        if cancelled.is_set():
-            raise CancelledError
-
-    total, done = sum(job.size for job in jobs), sum(job.size for job in jobs if job.is_done)
-    cores = threading.Semaphore(usable_cores())  # more decoders than that would only contend for the GIL
-    waiting = [job for job in jobs if not job.is_done]
-    with progress_bar("Decoding", total, done) as advance, ThreadPoolExecutor(usable_cores() + 2) as pool:
-        try:
-            list(pool.map(lambda job: job.run(stop_if_cancelled, advance, cores), waiting))
-        finally:
-            cancelled.set()
 
 
 def run_on_beam(jobs: Sequence[ShardJob], options: Sequence[str]) -> None:

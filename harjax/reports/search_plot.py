@@ -14,15 +14,15 @@ from harjax.storage import replacing
 
 
 def plot_search(trials: Sequence[Trial], search: Search, videos: int, path: Path) -> None:
-    """The validation error of each trial, and under it each key's value, coloured by that error."""
+    """The validation error and loss of each trial, and under them each key's value, coloured by that error."""
     numbers = np.arange(1, len(trials) + 1)
     errors = np.array([np.nan if trial.error is None else trial.error for trial in trials])
     failed, best = np.isnan(errors), min(range(len(trials)), key=lambda place: trials[place].cost)
-    figure = Figure((8, 2.6 + 1.6 * len(search.ranges)), layout="constrained")
-    panels = figure.subplots(1 + len(search.ranges), sharex=True, height_ratios=[1.6] + [1] * len(search.ranges))
+    figure = Figure((8, 4 + 1.6 * len(search.ranges)), layout="constrained")
+    panels = figure.subplots(2 + len(search.ranges), sharex=True)
 
-    rows = {"error": np.nan_to_num(errors, nan=1)}
-    for panel, (key, span) in zip(panels[1:], search.ranges.items(), strict=True):
+    rows = {"error": np.nan_to_num(errors, nan=1), "loss": np.array([trial.loss for trial in trials], float)}
+    for panel, (key, span) in zip(panels[2:], search.ranges.items(), strict=True):
         values = [trial.settings[key] for trial in trials]
         rows[key] = np.array([span.choices.index(value) for value in values] if span.choices else values)
         panel.set_title(key, loc="left", fontsize="medium")
@@ -44,6 +44,7 @@ def plot_search(trials: Sequence[Trial], search: Search, videos: int, path: Path
     panels[0].step(numbers, np.fmin.accumulate(errors), where="post", color="0.3", zorder=0, label="best so far")
     panels[0].set_title(f"Error on {videos} validation videos", loc="left", fontsize="medium")
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    panels[1].set_title("Their loss, which settles ties", loc="left", fontsize="medium")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False)
     panels[-1].set_xlabel("Trial (a line ends each iteration)")
     panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -9,7 +9,8 @@ from harjax.data.builder import remove_leftovers
 from harjax.data.index import Index, Plan
 from harjax.data.planning import changes, make_plan
 from harjax.data.records import Dataset
-from harjax.data.shards import run_on_beam, run_on_threads
+from harjax.data.shards import run_on_beam
+from harjax.data.workers import run_locally
 from harjax.data_builders import OWN_FOOTAGE, PUBLISHED
 from harjax.data_builders.own import HarjaxOwn
 from harjax.errors import HarjaxError, unknown_name
@@ -56,7 +57,7 @@ def prepare(
     with claim(out, Index.FILE, Plan.FILE):
         if _needs_building(plan, out, update):
             plan.write(out)
-            run_jobs = run_on_threads if beam is None else functools.partial(run_on_beam, options=beam)
+            run_jobs = run_locally if beam is None else functools.partial(run_on_beam, options=beam)
             builder(plan, recordings, out, run_jobs).download_and_prepare()
         prepared = Dataset(out)
         # While the plan is there, the build has not been tidied up.

@@ -184,6 +184,7 @@ def test_changes_are_named_and_an_update_swaps_only_when_whole(tmp_path, monkeyp
         run(job, *callbacks)
 
     with monkeypatch.context() as patch:
+        patch.setattr("harjax.data.workers.usable_cores", lambda: 1)
         patch.setattr(ShardJob, "run", fail_on_the_last)
         with pytest.raises(OSError, match="No space"):
             harjax.prepare(videos, out, update=True)
