@@ -30,7 +30,7 @@ def _bigru(layers: list[Weights]) -> nn.GRU:
     width = layers[0]["recurrent_kernel"].shape[1]
     gru = nn.GRU(layers[0]["kernel"].shape[1], width, len(layers), batch_first=True, bidirectional=True)
     # PyTorch's update gate keeps the old state where the paper's takes the new, so its sign flips.
-    sign = np.repeat(np.float32([1, -1, 1]), width)
+    sign = np.repeat(np.array([1, -1, 1], np.float32), width)
     state = {}
     for depth, layer in enumerate(layers):
         for direction, suffix in enumerate((f"l{depth}", f"l{depth}_reverse")):

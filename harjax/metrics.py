@@ -36,7 +36,7 @@ def score(truth: Sequence[int], probabilities: np.ndarray, classes: Sequence[str
     """A ratio of 0/0 is 0. The macro mean leaves out classes that are neither present nor predicted."""
     ranking = np.argsort(-probabilities, axis=1, kind="stable")
     confusion = np.zeros((len(classes), len(classes)), int)
-    np.add.at(confusion, (truth, ranking[:, 0]), 1)
+    np.add.at(confusion, (np.array(truth), ranking[:, 0]), 1)
     right, present, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
     table = np.stack([right, right, 2 * right], 1) / np.stack([predicted, present, predicted + present], 1).clip(1)
     correct, videos = int(right.sum()), len(truth)

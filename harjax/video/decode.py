@@ -98,7 +98,8 @@ class _VideoReader:
         is_as_shown = self._matrix is None and self._size == (frame.height, frame.width)
         if not is_plain or not is_as_shown or frame.color_trc in (hdr.PQ, hdr.HLG) or (frame.height | frame.width) & 1:
             return None
-        y, cb, cr = (np.frombuffer(p, np.uint8).reshape(p.height, -1)[:, : p.width] for p in frame.planes)
+        planes: Any = frame.planes  # NumPy's types for Python 3.11 do not know them as buffers
+        y, cb, cr = (np.frombuffer(p, np.uint8).reshape(p.height, -1)[:, : p.width] for p in planes)
         return [_stretch(y, 16, 0, 255 / 219), _stretch(cb, 128, 128, 255 / 224), _stretch(cr, 128, 128, 255 / 224)]
 
     def _decode(self) -> Iterator[av.VideoFrame]:
