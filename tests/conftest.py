@@ -105,6 +105,7 @@ def evaluation(run):
 def cli(monkeypatch, capsys):
     """Runs a command in this process. An exception that would be a traceback fails the test."""
     monkeypatch.setattr(commands, "tune_for_cpu", lambda: None)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
 
     def invoke(*arguments):
         capsys.readouterr()

@@ -8,6 +8,8 @@ from harjax.progress import note
 
 
 def main() -> None:
+    # After one failed read, Orbax abandons its others, and each would bury the message under a traceback.
+    sys.unraisablehook = lambda _: None
     try:
         app(prog_name="harjax")
     except (HarjaxError, OSError) as error:

@@ -51,7 +51,7 @@ class Checkpoints:
             return self._manager.restore(self.latest_step, args=items)
         except Exception as error:  # Orbax raises many kinds, plain Exception among them
             path = self._manager.directory / str(self.latest_step)
-            cause = str(error).splitlines()[0][:200]
+            cause = str(error).splitlines()[0].partition(" See full")[0][:200]
             raise HarjaxError(f"Cannot read the checkpoint {path}: {cause}") from error
 
 

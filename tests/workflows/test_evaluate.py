@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 from collections import Counter
 
 import jax
@@ -13,7 +14,7 @@ from harjax.data.windows import Sampler
 from harjax.run import Run
 from harjax.video.clips import ArrayClip, framed
 from harjax.video.framing import Framing
-from tests.support import CLASSES, TINY, class_folders, numbered, python, tinted, write_video
+from tests.support import CLASSES, TINY, class_folders, command, numbered, python, tinted, write_video
 
 
 def table(predictions):
@@ -133,8 +134,8 @@ def test_a_damaged_or_newer_run_is_explained(run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
     for path in copy.glob("checkpoints/*/variables/*kernel/0*"):
         path.unlink()
-    with pytest.raises(HarjaxError, match="Cannot read the checkpoint"):
-        harjax.load(copy)
+    said = subprocess.run(command("predict", copy, "any.mp4"), capture_output=True, text=True).stderr
+    assert (said.startswith("Error: Cannot read the checkpoint"), said.count("\n")) == (True, 1)
     shutil.rmtree(copy / "checkpoints")
     with pytest.raises(HarjaxError, match="no checkpoint yet"):
         harjax.load(copy)

@@ -33,7 +33,10 @@ def train(data, out, protocol="by-video:3", **options):
 
 def start_and_reach(arguments, run, step):
     """Starts a training command, and comes back once it has logged `step`."""
+    # A suite that a shell started in the background ignores Ctrl-C, and so would its children.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True)
+    signal.signal(signal.SIGINT, previous)
     log = run / "metrics.jsonl"
     while not log.exists() or log.read_text().count("\n") < step:
         assert process.poll() is None, process.stderr.read()
