@@ -8,7 +8,7 @@ from typing import Self
 from harjax.data.index import Index, SkippedVideo, Stream, VideoInfo
 from harjax.errors import HarjaxError, changed_values, first_few
 from harjax.recipe import Recipe
-from harjax.storage import Document, Record
+from harjax.storage import Record, Resumable
 
 
 class DataReference(Record):
@@ -37,10 +37,11 @@ class Parent(Record):
     seen: tuple[VideoInfo, ...]
 
 
-class Run(Document):
+class Run(Resumable):
     """Written before the first step, and never changed."""
 
     FILE = "run.json"
+    WORK = "run"
 
     harjax_version: str
     recipe: Recipe
@@ -70,15 +71,7 @@ class Run(Document):
         """Every video that shaped the weights, or chose the settings."""
         return tuple(dict.fromkeys((*self.train, *self.recipe.chosen_by, *(self.parent.seen if self.parent else ()))))
 
-    def write_or_match(self, directory: Path) -> None:
-        """Starts this run in a claimed directory, or checks that it is the one there."""
-        if not (directory / self.FILE).exists():
-            self.write(directory)
-        elif differences := self.read(directory).differences(self):
-            raise HarjaxError(f"{directory} holds another run: {first_few(differences)}. Choose another --out.")
-
     def differences(self, other: "Run") -> list[str]:
-        """Why `other` is not this run going on."""
         mine, theirs = ({"--protocol": run.protocol, "--fold": run.fold} for run in (self, other))
         found = [*self.recipe.differences(other.recipe), *changed_values(mine, theirs)]
         if (self.parent and self.parent.sha256) != (other.parent and other.parent.sha256):

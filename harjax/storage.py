@@ -1,5 +1,6 @@
 """Files and directories: writes that survive a kill, by one job at a time."""
 
+import abc
 import json
 import os
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import ClassVar, Self
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
-from harjax.errors import HarjaxError
+from harjax.errors import HarjaxError, first_few
 
 MAX_TEXT_BYTES = 256 << 20
 _LOCK = ".lock"
@@ -87,3 +88,26 @@ class Document(Record):
             return cls.model_validate(fields)
         except (ValueError, KeyError, TypeError) as error:
             raise HarjaxError(f"{path} is damaged: {str(error).splitlines()[0]}") from error
+
+
+class Resumable(Document):
+    """Describes the work that owns a directory. Only the same work may go on there."""
+
+    WORK: ClassVar[str]  # as messages name it
+
+    @abc.abstractmethod
+    def differences(self, other: Self) -> list[str]:
+        """Why `other` is not this work going on."""
+
+    def begun_in(self, directory: Path) -> Self | None:
+        """What a claimed directory holds of this work, if anything. Other work is refused."""
+        if not (directory / self.FILE).exists():
+            return None
+        earlier = self.read(directory)
+        if differences := earlier.differences(self):
+            raise HarjaxError(f"{directory} holds another {self.WORK}: {first_few(differences)}. Choose another --out.")
+        return earlier
+
+    def write_or_match(self, directory: Path) -> None:
+        if self.begun_in(directory) is None:
+            self.write(directory)

@@ -9,11 +9,11 @@ from typing import Any
 
 from harjax.data.protocols import ALL_DATA, make_splits
 from harjax.data.records import Dataset
-from harjax.errors import HarjaxError, changed_values, first_few
+from harjax.errors import HarjaxError, changed_values
 from harjax.progress import note
 from harjax.recipe import Recipe
 from harjax.recipe_files import load_recipe
-from harjax.storage import Document, claim
+from harjax.storage import Resumable, claim
 from harjax.training.checkpoints import has_checkpoint
 from harjax.workflows.evaluate import Evaluation, evaluate, score_predictions, score_windows
 from harjax.workflows.train import require_classes, require_unchosen, train_split
@@ -37,10 +37,11 @@ class CrossValidation(Evaluation):
     deviation: float | None  # of the folds' accuracies
 
 
-class _Study(Document):
+class _Study(Resumable):
     """What the folds in a directory have in common."""
 
     FILE = "crossval.json"
+    WORK = "cross-validation"
 
     recipe: Recipe
     protocol: str
@@ -89,10 +90,7 @@ def crossval(
 
     results = []
     with claim(out, _Study.FILE):
-        if not (out / _Study.FILE).exists():
-            study.write(out)
-        elif differences := _Study.read(out).differences(study):
-            raise HarjaxError(f"{out} holds another cross-validation: {first_few(differences)}. Choose another --out.")
+        study.write_or_match(out)
         for split in usable:
             result = evaluate(train_split(resolved, dataset, split, out / f"fold{split.fold}", origin), data)
             note(f"Fold {split.fold} of {len(splits)}: {result.correct}/{result.videos} right ({result.protocol}).")

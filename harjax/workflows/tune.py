@@ -23,7 +23,7 @@ from harjax.search import swarm
 from harjax.search.declared import is_whole, load_search
 from harjax.search.space import Search
 from harjax.search.trial import Trial
-from harjax.storage import Document, claim, replacing
+from harjax.storage import Resumable, claim, replacing
 from harjax.workflows.train import require_classes, require_unchosen
 from harjax.workflows.trials import TrialFailedError, TrialRunner
 
@@ -46,10 +46,11 @@ class Tuning:
     fold: int
 
 
-class _Record(Document):
+class _Record(Resumable):
     """Written again after each trial."""
 
     FILE = "search.json"
+    WORK = "search"
 
     recipe: Recipe
     search: Search
@@ -104,9 +105,7 @@ def tune(
         validation=tuple(video.info for video in split.test),
     )
     with claim(out, _Record.FILE):
-        earlier = _Record.read(out) if (out / _Record.FILE).exists() else record
-        if differences := earlier.differences(record):
-            raise HarjaxError(f"{out} holds another search: {first_few(differences)}. Choose another --out.")
+        earlier = record.begun_in(out) or record
         note(
             f"Searching {', '.join(search.ranges)} in {search.trials} trials, of which {len(earlier.trials)} are done. "
             f"They train on {len(split.train)} videos and score on {len(split.test)}; "
