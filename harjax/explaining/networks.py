@@ -82,7 +82,8 @@ def _class_attention(model: Model, encoder: VisionTransformer) -> Callable[[Any,
         outputs, shape = _intermediates(model, variables, window), encoder.architecture
         query, key = (outputs["encoder", f"block{shape.blocks}", name].astype(jnp.float32) for name in ("query", "key"))
         query, key = (each.reshape(*each.shape[:2], shape.heads, -1) for each in (query, key))
-        weights = nn.softmax(jnp.einsum("nhd,nkhd->nhk", query[:, 0], key) / math.sqrt(query.shape[-1])).mean(1)[:, 1:]
+        scores = jnp.einsum("nhd,nkhd->nhk", query[:, 0], key, precision="highest")
+        weights = nn.softmax(scores / math.sqrt(query.shape[-1])).mean(1)[:, 1:]
         # A few patches of plain background soak up much attention, and would leave the rest black.
         weights = jnp.minimum(weights, jnp.quantile(weights, 0.97, axis=1, keepdims=True))
         return {

@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from harjax.errors import require_positive, require_share
-from harjax.models.layers import Dropout
+from harjax.models.layers import Dropout, dense
 from harjax.ops import biased_relu
 from harjax.ops.volumes import convolve_and_pool
 
@@ -64,9 +64,9 @@ class CNN3D(nn.Module):
             x = ConvPool(filters, name=f"conv{depth}")(x)
         x = x.reshape(len(x), -1)
         for depth, units in enumerate(self.settings.widths, start=1):
-            x = nn.relu(nn.Dense(units, dtype=self.dtype, name=f"dense{depth}")(x))
+            x = nn.relu(dense(units, f"dense{depth}", self.dtype)(x))
         embedding = Dropout(self.settings.dropout)(x.astype(jnp.float32), train, dropout_keys)
-        return nn.Dense(self.classes, name="classifier")(embedding), embedding
+        return dense(self.classes, "classifier")(embedding), embedding
 
 
 class ConvPool(nn.Module):

@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from harjax.errors import require_positive
-from harjax.models.layers import normalise_pixels
+from harjax.models.layers import dense, normalise_pixels
 from harjax.ops import biased_relu, computed_once, conv3x3, max_pool2x2
 
 Attention = Literal["none", "channel", "spatial", "dual"]
@@ -97,8 +97,8 @@ class ChannelGate(nn.Module):
     @nn.compact
     def __call__(self, maps: Array) -> Array:
         pooled = jnp.stack([maps.max((1, 2)), maps.mean((1, 2), dtype=jnp.float32)])
-        hidden = nn.relu(nn.Dense(self.hidden, name="fc1")(pooled))
-        of_max, of_mean = nn.Dense(maps.shape[-1], name="fc2")(hidden)  # (4), (5)
+        hidden = nn.relu(dense(self.hidden, "fc1")(pooled))
+        of_max, of_mean = dense(maps.shape[-1], "fc2")(hidden)  # (4), (5)
         return nn.sigmoid(of_max + of_mean)[:, None, None]  # (6)
 
 

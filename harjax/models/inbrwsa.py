@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from harjax.errors import require_positive
-from harjax.models.layers import normalise_pixels
+from harjax.models.layers import dense, normalise_pixels
 from harjax.ops import computed_once
 from harjax.ops.attention import plain_attention
 from harjax.ops.bottleneck import inverted_bottleneck
@@ -114,7 +114,6 @@ class SelfAttention(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         query, key, value = (
-            nn.Dense(self.key_width, name=name)(x).reshape(*x.shape[:2], self.heads, -1)
-            for name in ("query", "key", "value")
+            dense(self.key_width, name)(x).reshape(*x.shape[:2], self.heads, -1) for name in ("query", "key", "value")
         )
-        return nn.Dense(x.shape[-1], name="output")(plain_attention(query, key, value).reshape(*x.shape[:2], -1))
+        return dense(x.shape[-1], "output")(plain_attention(query, key, value).reshape(*x.shape[:2], -1))

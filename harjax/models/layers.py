@@ -1,9 +1,14 @@
 """Layers that networks share. Each gives the same result on any number of devices."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array, lax
+from jax.typing import DTypeLike
+
+from harjax.ops.backend import full_precision
 
 _MEMORY = 100  # batches; past this many, older ones fade, as a fine-tuned encoder's features drift
 
@@ -16,6 +21,11 @@ def normalise_pixels(
     frames: Array, mean: tuple[float, ...] = PIXEL_MEAN, deviation: tuple[float, ...] = PIXEL_DEVIATION
 ) -> Array:
     return (frames - jnp.array(mean)) / jnp.array(deviation)
+
+
+def dense(width: int, name: str, dtype: DTypeLike = jnp.float32, **options: Any) -> nn.Dense:
+    """A dense layer in which float32 is float32 on an accelerator too."""
+    return nn.Dense(width, dtype=dtype, precision=full_precision(dtype), name=name, **options)
 
 
 class Standardise(nn.Module):

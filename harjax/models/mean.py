@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from harjax.errors import require_share
-from harjax.models.layers import Dropout, Standardise
+from harjax.models.layers import Dropout, Standardise, dense
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class MeanHead(nn.Module):
         embedding = Dropout(self.settings.dropout)(features.mean(1), train, dropout_keys)
         # Standardised features are a pretrained encoder's, on which random weights are only noise to unlearn.
         initial = nn.initializers.zeros if self.settings.standardise else nn.initializers.lecun_normal()
-        return nn.Dense(self.classes, kernel_init=initial, name="classifier")(embedding), embedding
+        return dense(self.classes, "classifier", kernel_init=initial)(embedding), embedding
 
 
 @dataclass(frozen=True)

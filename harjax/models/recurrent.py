@@ -14,7 +14,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from harjax.errors import require_positive, require_share
-from harjax.models.layers import Dropout, Standardise
+from harjax.models.layers import Dropout, Standardise, dense
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ class RecurrentHead(nn.Module):
         embedding = Dropout(self.settings.dropout)(embedding, train, dropout_keys)
         if self.settings.dense:  # Table 3 of Hussain and others (2022)
             embedding = nn.relu(nn.BatchNorm(not train, momentum=0.9, axis_name=axis_name, name="norm")(embedding))
-            embedding = nn.relu(nn.Dense(self.settings.dense, name="dense")(embedding))
-        return nn.Dense(self.classes, name="classifier")(embedding), embedding
+            embedding = nn.relu(dense(self.settings.dense, "dense")(embedding))
+        return dense(self.classes, "classifier")(embedding), embedding
 
 
 class GRU(nn.Module):
@@ -87,7 +87,9 @@ class GRU(nn.Module):
 
         def step(state: Array, from_input: Array) -> tuple[Array, Array]:
             x_reset, x_update, x_candidate = jnp.split(from_input, 3, axis=-1)
-            h_reset, h_update, h_candidate = jnp.split(state @ recurrent_kernel, 3, axis=-1)
+            h_reset, h_update, h_candidate = jnp.split(
+                jnp.matmul(state, recurrent_kernel, precision="highest"), 3, axis=-1
+            )
             reset = nn.sigmoid(x_reset + h_reset)  # (12)
             update = nn.sigmoid(x_update + h_update)  # (13)
             candidate = jnp.tanh(x_candidate + reset * (h_candidate + candidate_bias))  # (14)
@@ -108,7 +110,9 @@ class LSTM(nn.Module):
 
         def step(carry: tuple[Array, Array], from_input: Array) -> tuple[tuple[Array, Array], Array]:
             state, memory = carry
-            admit, forget, candidate, emit = jnp.split(from_input + state @ recurrent_kernel, 4, axis=-1)
+            admit, forget, candidate, emit = jnp.split(
+                from_input + jnp.matmul(state, recurrent_kernel, precision="highest"), 4, axis=-1
+            )
             # The 1 starts the forget gate open.
             memory = nn.sigmoid(forget + 1) * memory + nn.sigmoid(admit) * jnp.tanh(candidate)
             state = nn.sigmoid(emit) * jnp.tanh(memory)
@@ -126,7 +130,7 @@ def _gate_weights(layer: nn.Module, x: Array, width: int, gates: int) -> tuple[A
     kernel = layer.param("kernel", initial, (directions, features, gates * width))
     bias = layer.param("bias", nn.initializers.zeros, (directions, 1, gates * width))
     recurrent_kernel = layer.param("recurrent_kernel", initial, (directions, width, gates * width))
-    return jnp.einsum("tdbf,dfg->tdbg", x, kernel) + bias, recurrent_kernel
+    return jnp.einsum("tdbf,dfg->tdbg", x, kernel, precision="highest") + bias, recurrent_kernel
 
 
 class AttentionOverTime(nn.Module):
@@ -134,6 +138,6 @@ class AttentionOverTime(nn.Module):
 
     @nn.compact
     def __call__(self, states: Array) -> Array:
-        hidden = jnp.tanh(nn.Dense(states.shape[-1], name="hidden")(states))
-        scores = nn.Dense(1, use_bias=False, name="score")(hidden)
+        hidden = jnp.tanh(dense(states.shape[-1], "hidden")(states))
+        scores = dense(1, "score", use_bias=False)(hidden)
         return (nn.softmax(scores, axis=0) * states).sum(0)

@@ -10,7 +10,7 @@ from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 from jax.typing import DTypeLike
 
-from harjax.models.layers import PIXEL_DEVIATION, PIXEL_MEAN, normalise_pixels
+from harjax.models.layers import PIXEL_DEVIATION, PIXEL_MEAN, dense, normalise_pixels
 from harjax.models.network import FROZEN_OUTPUT
 from harjax.ops.backend import computed_once, full_precision
 from harjax.ops.pooling import max_pool3x3
@@ -67,7 +67,7 @@ class ResNet(nn.Module):
             stride = 2 if stage and not place else 1
             x = block(shape.stem * 2**stage, stride, shape.bottleneck, name=f"block{number}")(x)
         features = computed_once(x).mean((1, 2), dtype=jnp.float32)
-        return nn.Dense(shape.labels, precision="highest", name="classifier")(features) if self.logits else features
+        return dense(shape.labels, "classifier")(features) if self.logits else features
 
 
 class Block(nn.Module):

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
 
+from harjax.models.layers import dense
+
 
 class ShallowNetwork(nn.Module):
     """Embeddings `[N, F]` are standardised, go through hidden layers with ReLU, and give logits `[N, classes]`."""
@@ -19,5 +21,5 @@ class ShallowNetwork(nn.Module):
         deviation = self.param("deviation", nn.initializers.ones, embeddings.shape[1:])
         x = (embeddings.astype(jnp.float32) - mean) / deviation
         for depth, width in enumerate(self.widths, start=1):
-            x = nn.relu(nn.Dense(width, precision="highest", name=f"layer{depth}")(x))
-        return nn.Dense(self.classes, precision="highest", name=f"layer{len(self.widths) + 1}")(x)
+            x = nn.relu(dense(width, f"layer{depth}")(x))
+        return dense(self.classes, f"layer{len(self.widths) + 1}")(x)

@@ -7,6 +7,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from harjax.models.light_pose import FIELDS, MAPS
+from harjax.ops.backend import full_precision
 
 _FRONT = (
     {"conv1_1": 64, "conv1_2": 64},
@@ -28,7 +29,7 @@ class VGGPose(nn.Module):
         chex.assert_shape(frames, (None, None, None, 3))
 
         def convolve(x: Array, width: int, side: int, name: str) -> Array:
-            return nn.Conv(width, (side, side), dtype=self.dtype, name=name)(x)
+            return nn.Conv(width, (side, side), dtype=self.dtype, precision=full_precision(self.dtype), name=name)(x)
 
         x = frames[..., ::-1].astype(jnp.float32) / 256 - 0.5
         for level, layers in enumerate(_FRONT):

@@ -10,10 +10,9 @@ from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 from jax.typing import DTypeLike
 
-from harjax.models.layers import normalise_pixels
+from harjax.models.layers import dense, normalise_pixels
 from harjax.models.network import FROZEN_OUTPUT
 from harjax.ops.attention import attention
-from harjax.ops.backend import full_precision
 from harjax.ops.resampling import resize_grid_bicubic
 
 
@@ -63,7 +62,7 @@ class VisionTransformer(nn.Module):
             block = nn.remat(Block) if train and self.remat and number >= first_trained else Block
             tokens = block(shape, self.dtype, class_only=number == shape.blocks, name=f"block{number}")(tokens)
         token = _norm(shape, "norm")(tokens[:, 0])  # (4)
-        return _dense(shape.labels, jnp.float32, "classifier")(token) if self.logits else token
+        return dense(shape.labels, "classifier")(token) if self.logits else token
 
 
 class Embedding(nn.Module):
@@ -79,7 +78,7 @@ class Embedding(nn.Module):
         pixels = normalise_pixels(frames, shape.pixel_mean, shape.pixel_deviation)
         # A product, as a convolution's gradient is dozens of times slower inside the loop that accumulates it.
         patches = pixels.reshape(count, rows, shape.patch, columns, -1).swapaxes(2, 3)
-        tokens = _dense(shape.width, self.dtype, "patches")(patches.reshape(count, rows * columns, -1))
+        tokens = dense(shape.width, "patches", self.dtype)(patches.reshape(count, rows * columns, -1))
 
         initial = nn.initializers.normal(0.02)
         class_token = self.param("class_token", initial, (shape.width,))
@@ -96,35 +95,31 @@ class Block(nn.Module):
 
     @nn.compact
     def __call__(self, tokens: Array) -> Array:
-        asking = slice(1 if self.class_only else None)
-        attended = self._attend(_norm(self.architecture, "attention_norm")(tokens), asking)
-        tokens = tokens[:, asking] + self._scaled(attended, "attention_scale")  # (2)
+        queries = slice(1 if self.class_only else None)
+        attended = self._attend(_norm(self.architecture, "attention_norm")(tokens), queries)
+        tokens = tokens[:, queries] + self._scaled(attended, "attention_scale")  # (2)
         return tokens + self._scaled(self._mlp(_norm(self.architecture, "mlp_norm")(tokens)), "mlp_scale")  # (3)
 
-    def _attend(self, x: Array, asking: slice) -> Array:
+    def _attend(self, x: Array, queries: slice) -> Array:
         width, heads = self.architecture.width, self.architecture.heads
         query, key, value = (
-            _dense(width, self.dtype, name)(source).reshape(*source.shape[:2], heads, -1)
-            for name, source in (("query", x[:, asking]), ("key", x), ("value", x))
+            dense(width, name, self.dtype)(source).reshape(*source.shape[:2], heads, -1)
+            for name, source in (("query", x[:, queries]), ("key", x), ("value", x))
         )
-        return _dense(width, self.dtype, "mix")(attention(query, key, value).reshape(len(x), -1, width))
+        return dense(width, "mix", self.dtype)(attention(query, key, value).reshape(len(x), -1, width))
 
     def _mlp(self, x: Array) -> Array:
         shape = self.architecture
-        x = _dense(shape.hidden * (2 if shape.swiglu else 1), self.dtype, "widen")(x).astype(jnp.float32)
+        x = dense(shape.hidden * (2 if shape.swiglu else 1), "widen", self.dtype)(x).astype(jnp.float32)
         if shape.swiglu:
             gate, x = jnp.split(x, 2, axis=-1)
             x = nn.silu(gate) * x
         else:
             x = 0.5 * x * (1 + lax.erf(x * 0.5**0.5))  # GELU; `nn.gelu` takes the slower erfc
-        return _dense(shape.width, self.dtype, "narrow")(x)
+        return dense(shape.width, "narrow", self.dtype)(x)
 
     def _scaled(self, x: Array, name: str) -> Array:
         return x * self.param(name, nn.initializers.ones, x.shape[-1:]) if self.architecture.layer_scale else x
-
-
-def _dense(width: int, dtype: DTypeLike, name: str) -> nn.Dense:
-    return nn.Dense(width, dtype=dtype, precision=full_precision(dtype), name=name)
 
 
 def _norm(architecture: ViTArchitecture, name: str) -> nn.LayerNorm:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from harjax.ops.backend import keeps_groups
+from harjax.ops.backend import full_precision, keeps_groups
 from harjax.ops.kernel_gradient import LAYOUT, kernel_gradient
 
 
@@ -20,7 +20,9 @@ def conv3x3(x: Array, kernel: Array) -> Array:
 
 def plain_conv3x3(x: Array, kernel: Array) -> Array:
     groups = x.shape[-1] // kernel.shape[2]
-    return lax.conv_general_dilated(x, kernel, (1, 1), ((1, 1), (1, 1)), None, None, LAYOUT, groups)
+    return lax.conv_general_dilated(
+        x, kernel, (1, 1), ((1, 1), (1, 1)), None, None, LAYOUT, groups, precision=full_precision(x.dtype)
+    )
 
 
 def _in_float32(x: Array, kernel: Array) -> Array:

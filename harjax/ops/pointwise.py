@@ -1,8 +1,10 @@
 """The 1x1 convolution between a narrow layer and a wide one."""
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
+from harjax.ops.backend import full_precision
 from harjax.ops.kernel_gradient import LAYOUT
 
 _FEW_PIXELS = 1024  # for these, oneDNN spends longer arranging the kernel than it saves
@@ -14,7 +16,7 @@ def conv1x1(x: Array, kernel: Array) -> Array:
 
 
 def plain_conv1x1(x: Array, kernel: Array) -> Array:
-    return x @ kernel
+    return jnp.matmul(x, kernel, precision=full_precision(x.dtype))
 
 
 @jax.custom_vjp

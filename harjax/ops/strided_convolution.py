@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from harjax.ops.backend import full_precision
 from harjax.ops.kernel_gradient import LAYOUT, kernel_gradient
 
 
@@ -13,7 +14,9 @@ def halving_conv3x3(x: Array, kernel: Array) -> Array:
 
 
 def plain_halving_conv3x3(x: Array, kernel: Array) -> Array:
-    return lax.conv_general_dilated(x, kernel, (2, 2), ((1, 1), (1, 1)), dimension_numbers=LAYOUT)
+    return lax.conv_general_dilated(
+        x, kernel, (2, 2), ((1, 1), (1, 1)), dimension_numbers=LAYOUT, precision=full_precision(x.dtype)
+    )
 
 
 @jax.custom_vjp

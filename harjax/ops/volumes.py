@@ -9,6 +9,7 @@ import numpy as np
 from flax import linen as nn
 from jax import Array, lax
 
+from harjax.ops.backend import full_precision
 from harjax.ops.kernel_gradient import LAYOUT
 
 
@@ -23,7 +24,8 @@ def plain_convolve_and_pool(x: Array, kernel: Array) -> Array:
 
 
 def _convolve(x: Array, kernel: Array) -> Array:
-    return lax.conv_general_dilated(x, kernel, (1, 1, 1), "VALID", dimension_numbers=("NTHWC", "THWIO", "NTHWC"))
+    layout, precision = ("NTHWC", "THWIO", "NTHWC"), full_precision(x.dtype)
+    return lax.conv_general_dilated(x, kernel, (1, 1, 1), "VALID", dimension_numbers=layout, precision=precision)
 
 
 def _read_by_pool(x: Array) -> list[int]:

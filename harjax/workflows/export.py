@@ -41,8 +41,7 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str
         return nn.softmax(jnp.asarray(model.module.apply(variables, frames[None, :, middle, middle])))[0]
 
     def probabilities(windows: Array) -> dict[str, Array]:
-        with jax.default_matmul_precision("highest" if model.stages.dtype == jnp.float32 else None):
-            return dict(zip(model.classes, jax.vmap(of_window)(windows).T, strict=True))
+        return dict(zip(model.classes, jax.vmap(of_window)(windows).T, strict=True))
 
     windows = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), window.frames, side, side, 3), jnp.uint8)
     artifact = jax.export.export(jax.jit(probabilities), platforms=PLATFORMS)(windows)
