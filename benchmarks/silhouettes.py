@@ -54,7 +54,7 @@ def main() -> None:
     options = parser.parse_args()
     tune_for_cpu()
     from harjax import read_video
-    from harjax.ops.distances import warped_distances
+    from harjax.ops.distances import SequenceGallery
     from harjax.recipe_files import load_recipe
     from harjax.stages import Stages
     from harjax.video.clips import ArrayClip
@@ -68,7 +68,7 @@ def main() -> None:
 
     query, *gallery = np.random.default_rng(0).random((65, 60, 108), np.float32)
     contenders: dict[str, Callable[[], np.ndarray]] = {
-        "harjax": lambda: warped_distances(query, gallery, "chi_squared"),
+        "harjax": lambda: SequenceGallery(gallery, "chi_squared").distances(query, np.ones(len(gallery), bool)),
         "NumPy, a cell at a time": lambda: np.stack([plain_dtw(query, other) for other in gallery]),
         "NumPy, over the whole gallery at once": lambda: looped_dtw(query, np.stack(gallery, 1)),
     }

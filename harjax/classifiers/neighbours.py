@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from harjax.classifiers.clips import Answer, Arrays, EmbeddedClip, TrainingSet
 from harjax.errors import require_positive, require_share
-from harjax.ops.distances import Distance, nearest, warped_distances
+from harjax.ops.distances import Distance, RowGallery, SequenceGallery
 
 _GATE = 0.1  # the least posterior that passes
 _LEAST_DEVIATION = 0.05  # body heights a second; about what the box of a person who stays in place drifts
@@ -61,20 +61,16 @@ class _Gallery:
         distances = np.full(len(self.labels), np.inf)
         if self.settings.matcher == "histogram":
             whole = rows.mean(0, keepdims=True)  # (8), at the same sum for any length
-            found, places = nearest(whole, self._means, len(self.labels), self.settings.distance, is_allowed)
+            found, places = self._means.nearest(whole, len(self.labels), is_allowed)
             distances[places[0]] = found[0]
         else:
-            sequences = [self._sequences[place] for place in np.flatnonzero(is_allowed)]
-            by_dimension = np.sort(warped_distances(rows, sequences, self.settings.distance), axis=1)  # (10)
+            by_dimension = np.sort(self._warped.distances(rows, is_allowed), axis=1)  # (10)
             kept = rows.shape[1] - int(self.settings.drop_share * rows.shape[1])
             distances[is_allowed] = by_dimension[:, :kept].sum(1)  # (11)
         return self._by_nearness(distances)[None]
 
     def _vote(self, rows: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
-        settings = self.settings
-        distances, places = nearest(
-            rows, self.rows, settings.neighbours, settings.distance, is_allowed.repeat(self.lengths)
-        )
+        distances, places = self._windows.nearest(rows, self.settings.neighbours, is_allowed.repeat(self.lengths))
         ballots = np.eye(self.classes)[self.labels.repeat(self.lengths)[places]]
         # Near votes count for a hair more, so that a tie does not go to the first class in the alphabet.
         nearness = softmax(-distances / distances.mean().clip(1e-12), axis=None) * len(rows)
@@ -104,5 +100,13 @@ class _Gallery:
         return np.split(self.rows, self.lengths.cumsum()[:-1])
 
     @functools.cached_property
-    def _means(self) -> np.ndarray:
-        return np.stack([sequence.mean(0) for sequence in self._sequences])
+    def _means(self) -> RowGallery:
+        return RowGallery(np.stack([sequence.mean(0) for sequence in self._sequences]), self.settings.distance)
+
+    @functools.cached_property
+    def _windows(self) -> RowGallery:
+        return RowGallery(self.rows, self.settings.distance)
+
+    @functools.cached_property
+    def _warped(self) -> SequenceGallery:
+        return SequenceGallery(self._sequences, self.settings.distance)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harjax.ops.distances import nearest, warped_distances
+from harjax.ops.distances import RowGallery, SequenceGallery, chi_squared, diagonal_warp, plain_chi_squared_table
 
 TERMS = {"chi_squared": lambda a, b: (a - b) ** 2 / (a + b) / 2 if a + b else 0, "euclidean": lambda a, b: (a - b) ** 2}
 FINISH = {"chi_squared": float, "euclidean": np.sqrt}
@@ -28,7 +28,7 @@ def looped_dtw(a, b, term):
 def test_the_nearest_rows_are_those_of_a_loop(distance, seed, sizes):
     queries, gallery = sparse(seed, sizes[0], 3), sparse(seed + 1, sizes[1], 3)
     is_allowed = np.arange(len(gallery)) % 3 != 1
-    distances, places = nearest(queries, gallery, 4, distance, is_allowed)
+    distances, places = RowGallery(gallery, distance).nearest(queries, 4, is_allowed)
     table = np.array([[FINISH[distance](sum(map(TERMS[distance], a, b))) for b in gallery] for a in queries])
     np.testing.assert_allclose(distances, np.sort(table[:, is_allowed])[:, :4], atol=1e-5)
     np.testing.assert_allclose(distances, np.take_along_axis(table, places, 1), atol=1e-5)
@@ -41,4 +41,25 @@ def test_the_nearest_rows_are_those_of_a_loop(distance, seed, sizes):
 def test_time_warping_matches_a_loop(distance, seed, length, lengths):
     query, gallery = sparse(seed, length, 2), [sparse([seed, n], each, 2) for n, each in enumerate(lengths)]
     expected = [[FINISH[distance](looped_dtw(query[:, d], b[:, d], TERMS[distance])) for d in (0, 1)] for b in gallery]
-    np.testing.assert_allclose(warped_distances(query, gallery, distance), expected, rtol=1e-4, atol=1e-6)
+    is_allowed = np.arange(len(gallery)) != 1
+    found = SequenceGallery(gallery, distance).distances(query, is_allowed)
+    np.testing.assert_allclose(found, np.array(expected)[is_allowed], rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [1, 5, 16])
+def test_an_accelerators_forms_match_the_loops(count):
+    query, other, term = sparse(0, 16, 2), sparse(1, 9, 2), TERMS["chi_squared"]
+    expected = [[looped_dtw(query[:count, d], other[:end, d], term) for d in (0, 1)] for end in range(1, 10)]
+    np.testing.assert_allclose(diagonal_warp(query, count, other[:, None], chi_squared)[:, 0], expected, atol=1e-5)
+    table = [[sum(map(term, a, b)) for b in other] for a in query]
+    np.testing.assert_allclose(plain_chi_squared_table(query, other.T), table, atol=1e-6)
+
+
+def test_near_copies_far_from_the_origin_are_told_apart():
+    """A float32 product alone would give these distances as noise."""
+    rng = np.random.default_rng(0)
+    gallery = np.float32(1000 + rng.normal(size=(50, 1, 64)) + rng.normal(0, 1e-3, (50, 4, 64))).reshape(200, 64)
+    distances, places = RowGallery(gallery, "euclidean").nearest(gallery[::7], 3, np.ones(200, bool))
+    table = np.linalg.norm(np.float64(gallery[::7, None]) - gallery, axis=2)
+    np.testing.assert_array_equal(places, table.argsort(kind="stable")[:, :3])
+    np.testing.assert_allclose(distances, np.sort(table)[:, :3], rtol=1e-5)
