@@ -1,12 +1,16 @@
 """What a command does to its process before it computes."""
 
 import ipaddress
+import os
 import socket
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harjax import progress
 from harjax.errors import HarjaxError
-from harjax.process import cache_compilations, tune_for_cpu
+from harjax.process import cache_compilations, tune_for_cpu, usable_cores
+
+_CORES_A_DEVICE = 2
 
 
 def start(cached: bool = True) -> None:
@@ -31,9 +35,13 @@ class Hosts:
 
         from harjax.ops.hosts import wait_for_all
 
+        # Its handler would swallow a SIGTERM that comes before the training loop has set its own.
+        jax.config.update("jax_enable_preemption_service", False)
+        # Only host 0 writes the cache. GPUs share out their autotuning, so one that missed would wait for one that hit.
+        jax.config.update("jax_enable_compilation_cache", False)
         if self == Hosts("auto", None, None):
             try:
-                jax.distributed.initialize()
+                jax.distributed.initialize(local_device_ids=slurm_gpus(os.environ))
             except ValueError:
                 raise HarjaxError(
                     "--hosts auto found no Slurm job or TPU pod. Give --hosts N --host I --coordinator."
@@ -57,7 +65,26 @@ class Hosts:
             )
         wait_for_all()  # CPU hosts connect at their first exchange, and allow each other only 30 seconds for it
         progress.is_quiet = jax.process_index() > 0
+        if "SLURM_JOB_ID" in os.environ and usable_cores() < _CORES_A_DEVICE * jax.local_device_count():
+            progress.note(
+                f"Warning: this task has {usable_cores()} core(s) to decode for {jax.local_device_count()} device(s). "
+                "Slurm gives a task one core unless --cpus-per-task asks for more."
+            )
         return jax.process_index() == 0
+
+
+def slurm_gpus(environment: Mapping[str, str]) -> list[int] | None:
+    """Which of the GPUs that a Slurm task sees are its own. JAX would take one, and leave any others idle."""
+    visible = len([name for name in environment.get("CUDA_VISIBLE_DEVICES", "").split(",") if name])
+    if not visible or "SLURM_STEP_NUM_NODES" not in environment or "JAX_LOCAL_DEVICE_IDS" in environment:
+        return None
+    tasks = max(1, int(environment["SLURM_NTASKS"]) // int(environment["SLURM_STEP_NUM_NODES"]))
+    if visible < int(environment.get("SLURM_GPUS_ON_NODE", visible)) or "SLURM_GPUS_PER_TASK" in environment:
+        return list(range(visible))  # Slurm has bound them to this task, and hidden the rest
+    if visible < tasks:
+        raise HarjaxError(f"Each node has {tasks} tasks and only {visible} GPU(s). Lower --ntasks-per-node.")
+    share, place = visible // tasks, int(environment["SLURM_LOCALID"])
+    return list(range(place * share, (place + 1) * share))
 
 
 def _require_reachable(name: str) -> None:

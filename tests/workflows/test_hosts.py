@@ -1,13 +1,16 @@
 import json
 import os
+import signal
 import socket
 import subprocess
+import sys
 import time
 
 import numpy as np
 import pytest
 
 import harjax
+from harjax.cli.start import slurm_gpus
 from harjax.training.checkpoints import latest_step
 from tests.pretrained import quick
 from tests.support import TINY, command, set_options
@@ -94,3 +97,38 @@ def test_a_coordinator_whose_name_means_loopback_is_refused(run, cli, monkeypatc
 )
 def test_half_a_description_of_the_hosts_is_refused(options, run, cli):
     assert "--hosts N, --host I" in cli("evaluate", run, *options).err
+
+
+def test_a_joined_host_compiles_for_itself_and_dies_of_sigterm():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    code = f"""
+import os, signal, time, jax
+from harjax.cli.start import Hosts
+Hosts("1", 0, "127.0.0.1:{port}").join()
+jax.monitoring.register_event_listener(lambda event, **_: print(event, flush=True))
+print(jax.jit(lambda x: x + 1)(1), flush=True)
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(5)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()[-1]) == (-signal.SIGTERM, "2"), done.stderr
+    assert "use_cache" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("tasks", "place", "visible", "more", "own"),
+    [
+        (2, 0, "0,1,2,3", {}, [0, 1, 2, 3]),
+        (4, 1, "4,5,6,7", {}, [2, 3]),
+        (8, 3, "0,1,2,3", {}, [3]),
+        (8, 3, "3", {"SLURM_GPUS_ON_NODE": "4"}, [0]),
+        (4, 1, "0,1", {"SLURM_GPUS_PER_TASK": "2"}, [0, 1]),
+        (2, 0, "", {}, None),
+        (2, 0, "0,1", {"JAX_LOCAL_DEVICE_IDS": "1"}, None),
+    ],
+)
+def test_the_tasks_of_two_slurm_nodes_share_all_their_gpus(tasks, place, visible, more, own):
+    job = {"SLURM_STEP_NUM_NODES": "2", "SLURM_NTASKS": str(tasks), "SLURM_LOCALID": str(place)}
+    assert slurm_gpus(job | {"CUDA_VISIBLE_DEVICES": visible} | more) == own
