@@ -1,4 +1,5 @@
 import time
+from contextlib import closing
 
 import pytest
 
@@ -12,7 +13,7 @@ from tests.support import contents
 @pytest.fixture
 def before_each_job(monkeypatch):
     """This process holds its first job until a worker has done the rest. The list's functions get (worker, job)."""
-    hooks, ended, run, send, serve = [], [], ShardJob.run, workers._Worker._run, workers._Worker.serve
+    hooks, ended, run, send, serve = [], [], ShardJob.run, workers._ShardWorker._run, workers._ShardWorker.serve
 
     def wait_and_run(job, on_video):
         while not ended:
@@ -27,8 +28,8 @@ def before_each_job(monkeypatch):
 
     monkeypatch.setattr(workers, "usable_cores", lambda: 2)
     monkeypatch.setattr(ShardJob, "run", wait_and_run)
-    monkeypatch.setattr(workers._Worker, "serve", serve_and_tell)
-    monkeypatch.setattr(workers._Worker, "_run", lambda *all: ([hook(*all[:2]) for hook in hooks], send(*all)))
+    monkeypatch.setattr(workers._ShardWorker, "serve", serve_and_tell)
+    monkeypatch.setattr(workers._ShardWorker, "_run", lambda *all: ([hook(*all[:2]) for hook in hooks], send(*all)))
     return hooks
 
 
@@ -40,7 +41,7 @@ def test_a_worker_writes_the_same_dataset(videos, data, tmp_path, before_each_jo
 
 
 def test_a_worker_that_dies_names_its_videos(videos, tmp_path, before_each_job):
-    before_each_job.append(lambda worker, job: worker._process.kill())
+    before_each_job.append(lambda worker, job: worker.process.kill())
     with pytest.raises(HarjaxError, match=r"worker died while it decoded .*clip \d\.mp4"):
         harjax.prepare(videos, tmp_path)
 
@@ -52,7 +53,8 @@ def test_a_workers_error_reaches_the_caller(videos, tmp_path, before_each_job):
 
 
 def test_a_worker_ends_with_its_parent():
-    with workers._Worker() as worker, worker._connection:
-        worker._connection.recv()
-        worker._process.stdin.close()  # as the kernel does at a kill
-        assert worker._process.wait(60) == 1
+    worker = workers._ShardWorker()
+    with closing(worker.channel):
+        worker.channel.receive()
+        worker.process.stdin.close()  # as the kernel does at a kill
+        assert worker.process.wait(60) == 1
