@@ -10,11 +10,12 @@ from typing import Literal
 import chex
 import jax.numpy as jnp
 from flax import linen as nn
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 
 from harjax.errors import require_positive, require_share
 from harjax.models.layers import Dropout, Standardise, dense
+from harjax.ops.recurrence import Carry, recur
 
 
 @dataclass(frozen=True)
@@ -85,18 +86,16 @@ class GRU(nn.Module):
         inputs, recurrent_kernel = _gate_weights(self, x, self.width, gates=3)
         candidate_bias = self.param("candidate_bias", nn.initializers.zeros, (x.shape[1], 1, self.width))
 
-        def step(state: Array, from_input: Array) -> tuple[Array, Array]:
+        def cell(carry: Carry, from_input: Array, from_state: Array) -> Carry:
             x_reset, x_update, x_candidate = jnp.split(from_input, 3, axis=-1)
-            h_reset, h_update, h_candidate = jnp.split(
-                jnp.matmul(state, recurrent_kernel, precision="highest"), 3, axis=-1
-            )
+            h_reset, h_update, h_candidate = jnp.split(from_state, 3, axis=-1)
             reset = nn.sigmoid(x_reset + h_reset)  # (12)
             update = nn.sigmoid(x_update + h_update)  # (13)
-            candidate = jnp.tanh(x_candidate + reset * (h_candidate + candidate_bias))  # (14)
-            state = (1 - update) * state + update * candidate  # (15)
-            return state, state
+            candidate = jnp.tanh(x_candidate + reset * h_candidate)  # (14)
+            return ((1 - update) * carry[0] + update * candidate,)  # (15)
 
-        return lax.scan(step, jnp.zeros_like(inputs[0, ..., : self.width]), inputs)[1]
+        bias = jnp.pad(candidate_bias, ((0, 0), (0, 0), (2 * self.width, 0)))
+        return recur(cell, (jnp.zeros_like(inputs[0, ..., : self.width]),), inputs, recurrent_kernel, bias)
 
 
 class LSTM(nn.Module):
@@ -108,18 +107,14 @@ class LSTM(nn.Module):
     def __call__(self, x: Array) -> Array:
         inputs, recurrent_kernel = _gate_weights(self, x, self.width, gates=4)
 
-        def step(carry: tuple[Array, Array], from_input: Array) -> tuple[tuple[Array, Array], Array]:
-            state, memory = carry
-            admit, forget, candidate, emit = jnp.split(
-                from_input + jnp.matmul(state, recurrent_kernel, precision="highest"), 4, axis=-1
-            )
+        def cell(carry: Carry, from_input: Array, from_state: Array) -> Carry:
+            admit, forget, candidate, emit = jnp.split(from_input + from_state, 4, axis=-1)
             # The 1 starts the forget gate open.
-            memory = nn.sigmoid(forget + 1) * memory + nn.sigmoid(admit) * jnp.tanh(candidate)
-            state = nn.sigmoid(emit) * jnp.tanh(memory)
-            return (state, memory), state
+            memory = nn.sigmoid(forget + 1) * carry[1] + nn.sigmoid(admit) * jnp.tanh(candidate)
+            return nn.sigmoid(emit) * jnp.tanh(memory), memory
 
         zeros = jnp.zeros_like(inputs[0, ..., : self.width])
-        return lax.scan(step, (zeros, zeros), inputs)[1]
+        return recur(cell, (zeros, zeros), inputs, recurrent_kernel, jnp.zeros_like(recurrent_kernel[:, :1]))
 
 
 def _gate_weights(layer: nn.Module, x: Array, width: int, gates: int) -> tuple[Array, Array]:

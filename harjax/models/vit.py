@@ -6,12 +6,13 @@ from typing import Literal
 import chex
 import jax.numpy as jnp
 from flax import linen as nn
-from jax import Array, lax
+from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 from jax.typing import DTypeLike
 
 from harjax.models.layers import dense, normalise_pixels
 from harjax.models.network import FROZEN_OUTPUT
+from harjax.ops.activation import gelu
 from harjax.ops.attention import attention
 from harjax.ops.resampling import resize_grid_bicubic
 
@@ -110,12 +111,12 @@ class Block(nn.Module):
 
     def _mlp(self, x: Array) -> Array:
         shape = self.architecture
-        x = dense(shape.hidden * (2 if shape.swiglu else 1), "widen", self.dtype)(x).astype(jnp.float32)
+        x = dense(shape.hidden * (2 if shape.swiglu else 1), "widen", self.dtype)(x)
         if shape.swiglu:
-            gate, x = jnp.split(x, 2, axis=-1)
+            gate, x = jnp.split(x.astype(jnp.float32), 2, axis=-1)
             x = nn.silu(gate) * x
         else:
-            x = 0.5 * x * (1 + lax.erf(x * 0.5**0.5))  # GELU; `nn.gelu` takes the slower erfc
+            x = gelu(x)
         return dense(shape.width, "narrow", self.dtype)(x)
 
     def _scaled(self, x: Array, name: str) -> Array:

@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from harjax.ops import forms
 from harjax.process import cpu_info
 
 ComputeType = Literal["auto", "float32", "bfloat16"]
@@ -24,7 +26,34 @@ _CPU_OPTIONS: dict[str, Any] = {
     # That pass makes a grouped bfloat16 convolution a dense one, which oneDNN refuses and takes minutes.
     "xla_disable_hlo_passes": "convolution-group-converter",
 }
+# By the choice of form that each belongs to.
+_CUDA_OPTIONS: dict[tuple[str, str], dict[str, Any]] = {
+    # cuDNN's own convolutions take in the bias and the ReLU that follow them.
+    ("convolutions", "library"): {"xla_gpu_experimental_enable_conv_fusion": False},
+    ("convolutions", "fusion"): {"xla_gpu_experimental_enable_conv_fusion": True},
+    # So do cuBLAS's products. Merging those of query, key and value would cost a copy to part them again.
+    ("products", "cublas"): {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0},
+    ("step_loop", "cuda_graph"): {"xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,WHILE"},
+}
 _keeps_groups = ContextVar("keeps_groups", default=False)
+_target = jax.make_user_context(())
+
+
+def local_devices() -> Sequence[jax.Device]:
+    """The devices that harjax chooses its forms, types and batch sizes for."""
+    return _target.value or jax.local_devices()
+
+
+def platform() -> str:
+    """Theirs: "cpu", "gpu" or "tpu"."""
+    return local_devices()[0].platform
+
+
+@contextmanager
+def targeting(devices: Sequence[jax.Device]) -> Iterator[None]:
+    """Builds for other devices than the default ones: a GPU host's CPU, or a card that is only compiled for."""
+    with _target(tuple(devices)):
+        yield
 
 
 def tuned_jit(function: Callable[..., Any], **jit_arguments: Any) -> Any:
@@ -60,17 +89,19 @@ def computed_once(x: Array) -> Array:
 
 def compiler_options() -> dict[str, Any]:
     """The tuned options that this XLA knows, less those that the user's `XLA_FLAGS` set."""
-    if jax.default_backend() != "cpu":
-        return {}
+    options = _CPU_OPTIONS if platform() == "cpu" else {}
+    if cuda_capability(local_devices()[0]):
+        chosen = (each for (choice, form), each in _CUDA_OPTIONS.items() if forms.chosen(choice) == form)
+        options = {name: value for each in chosen for name, value in each.items()}
     user_flags = os.environ.get("XLA_FLAGS", "")
-    return {name: value for name, value in _CPU_OPTIONS.items() if name not in user_flags and _is_known(name)}
+    return {name: value for name, value in options.items() if name not in user_flags and _is_known(name, value)}
 
 
 @functools.cache
-def _is_known(option: str) -> bool:
+def _is_known(option: str, value: Any) -> bool:
     """The options are experimental, so a later XLA may drop one: that must cost speed, not the run."""
     try:
-        jax.jit(lambda: 0).lower().compile({option: _CPU_OPTIONS[option]})
+        jax.jit(lambda: 0).lower().compile({option: value})
     except jax.errors.JaxRuntimeError:
         return False
     return True
@@ -89,7 +120,7 @@ def full_precision(dtype: DTypeLike) -> str | None:
 
 
 def _has_fast_bfloat16() -> bool:
-    device = jax.local_devices()[0]
+    device = local_devices()[0]
     if device.platform != "cpu":
         return device.platform == "tpu" or cuda_capability(device) >= 8
     # Before JAX 0.12, XLA's CPU back end trains bfloat16 convolutions in float32.

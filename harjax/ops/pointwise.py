@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from harjax.ops import forms
 from harjax.ops.backend import full_precision
 from harjax.ops.kernel_gradient import LAYOUT
 
@@ -12,11 +13,17 @@ _FEW_PIXELS = 1024  # for these, oneDNN spends longer arranging the kernel than 
 
 def conv1x1(x: Array, kernel: Array) -> Array:
     """`[N, H, W, C]` with `[C, F]` gives `[N, H, W, F]`."""
-    return lax.platform_dependent(x, kernel, cpu=_cpu_conv1x1, default=plain_conv1x1)
+    on_cuda = as_convolution if forms.chosen("pointwise") == "convolution" else plain_conv1x1
+    return lax.platform_dependent(x, kernel, cpu=_cpu_conv1x1, cuda=on_cuda, default=plain_conv1x1)
 
 
 def plain_conv1x1(x: Array, kernel: Array) -> Array:
     return jnp.matmul(x, kernel, precision=full_precision(x.dtype))
+
+
+def as_convolution(x: Array, kernel: Array) -> Array:
+    precision = full_precision(x.dtype)
+    return lax.conv_general_dilated(x, kernel[None, None], (1, 1), "VALID", None, None, LAYOUT, precision=precision)
 
 
 @jax.custom_vjp
@@ -24,7 +31,7 @@ def _cpu_conv1x1(x: Array, kernel: Array) -> Array:
     """As a convolution, into which oneDNN takes the bias and any ReLU that follows."""
     if x.size // x.shape[-1] <= _FEW_PIXELS:
         return x @ kernel
-    return lax.conv_general_dilated(x, kernel[None, None], (1, 1), "VALID", dimension_numbers=LAYOUT)
+    return as_convolution(x, kernel)
 
 
 def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:

@@ -1,4 +1,4 @@
-"""A 3x3x3 convolution and the 3x3x3 max-pool after it, as one step that stays in a CPU's cache."""
+"""A 3x3x3 convolution and the 3x3x3 max-pool after it, as one step. On a CPU it stays in cache."""
 
 import functools
 import math
@@ -6,21 +6,30 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import linen as nn
 from jax import Array, lax
 
+from harjax.ops import forms
 from harjax.ops.backend import full_precision
 from harjax.ops.kernel_gradient import LAYOUT
+from harjax.ops.pooling import plain_max_pool3x3x3, winners_max_pool3x3x3
 
 
 def convolve_and_pool(x: Array, kernel: Array) -> Array:
     """`[N, T, H, W, C]` with `[3, 3, 3, C, F]`: no padding, no bias, and the pool at stride 2."""
     on_cpu = _in_column_pairs if x.dtype == jnp.bfloat16 else _with_whole_vectors
-    return lax.platform_dependent(x, kernel, cpu=on_cpu, default=plain_convolve_and_pool)
+    return lax.platform_dependent(x, kernel, cpu=on_cpu, cuda=cuda_convolve_and_pool, default=plain_convolve_and_pool)
 
 
 def plain_convolve_and_pool(x: Array, kernel: Array) -> Array:
-    return nn.max_pool(_convolve(x, kernel), (3, 3, 3), strides=(2, 2, 2))
+    return plain_max_pool3x3x3(_convolve(x, kernel))
+
+
+def cuda_convolve_and_pool(x: Array, kernel: Array) -> Array:
+    pool, filters = winners_max_pool3x3x3 if forms.chosen("pool") == "winners" else plain_max_pool3x3x3, kernel.shape[4]
+    if forms.chosen("volume_channels") == "padded_to_8":  # more bytes, but whole tiles for the tensor cores
+        kernel = jnp.pad(kernel, [(0, 0)] * 3 + [(0, -size % 8) for size in kernel.shape[3:]])
+        x = jnp.pad(x, [(0, 0)] * 4 + [(0, -x.shape[4] % 8)])
+    return pool(_convolve(x, kernel))[..., :filters]
 
 
 def _convolve(x: Array, kernel: Array) -> Array:

@@ -14,6 +14,7 @@ from harjax.buckets import local
 from harjax.classifiers import ShallowSettings, SoftmaxSettings
 from harjax.errors import HarjaxError
 from harjax.inference.model import Model
+from harjax.ops import forms
 from harjax.recipe import Absent
 from harjax.run import Run
 from harjax.storage import replacing
@@ -44,7 +45,8 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str
         return dict(zip(model.classes, jax.vmap(of_window)(windows).T, strict=True))
 
     windows = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), window.frames, side, side, 3), jnp.uint8)
-    artifact = jax.export.export(jax.jit(probabilities), platforms=PLATFORMS)(windows)
+    with forms.using(attention="plain"):  # a call to cuDNN cannot be serialised
+        artifact = jax.export.export(jax.jit(probabilities), platforms=PLATFORMS)(windows)
     facts = {
         "recipe": model.run.recipe.name,
         "classes": model.classes,

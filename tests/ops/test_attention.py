@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,17 +14,15 @@ def test_attention_matches_jaxs_own():
     np.testing.assert_allclose(module.attention(query, key, value), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("capability", "dtype", "depth", "fused"),
-    [(9, "bfloat16", 64, True), (8, "bfloat16", 80, True), (7, "bfloat16", 64, False), (9, "float32", 64, False)],
-)
-def test_cudnn_is_asked_for_where_it_can_serve(monkeypatch, capability, dtype, depth, fused):
-    """Lowers for CUDA, with a stand-in for the kernel that only a GPU has."""
-    monkeypatch.setattr(module, "cuda_capability", lambda device: capability)
-    monkeypatch.setattr(
-        jax.nn, "dot_product_attention", lambda q, k, v, implementation: {"cudnn": jnp.cos(q)}[implementation]
-    )
-    tokens = jax.ShapeDtypeStruct((1, 197, 2, depth), dtype)
-    traced = jax.jit(lambda x: module.attention(x, x, x)).trace(tokens)
-    assert ("cosine" in traced.lower(lowering_platforms=("cuda",)).as_text()) == fused
-    assert "cosine" not in traced.lower(lowering_platforms=("cpu",)).as_text()
+@pytest.mark.parametrize(("queries", "keys"), [(5, 5), (4, 7), (3, 2)])
+def test_the_call_that_cudnn_gets_has_the_plain_values_and_gradients(queries, keys):
+    arrays = [jax.random.normal(jax.random.key(n), (2, length, 3, 8)) for n, length in enumerate((queries, keys, keys))]
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def results(form):
+        y, pull_back = jax.vjp(form, *arrays)
+        return form(*arrays), y, *pull_back(jnp.cos(y))
+
+    padded = results(lambda *arrays: module.cuda_attention(*arrays, "xla"))
+    for ours, plain in zip(padded, results(module.plain_attention), strict=True):
+        np.testing.assert_allclose(ours, plain, atol=1e-5)

@@ -118,13 +118,13 @@ def test_crop_and_resize_is_bilinear_sampling(box):
     np.testing.assert_allclose(crop_and_resize(clip, jnp.array(box, float), 9), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize(("platform", "is_plain"), [("cpu", False), ("cuda", True), ("tpu", True)])
-def test_accelerators_get_the_plain_formulas(platform, is_plain):
+@pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
+def test_each_platform_gets_its_own_forms(platform):
     gradient = jax.jit(jax.grad(lambda x, kernel: max_pool2x2(conv3x3(x, kernel)).sum(), argnums=1))
     traced = gradient.trace(jnp.ones((16, 4, 4, 2)), jnp.ones((3, 3, 2, 2)))
     program = traced.lower(lowering_platforms=(platform,)).as_text()
-    assert ("select_and_scatter" in program) == is_plain
-    assert ("stablehlo.while" in program) != is_plain
+    assert ("select_and_scatter" in program) == (platform == "tpu")
+    assert ("stablehlo.while" in program) == (platform == "cpu")
 
 
 def test_an_option_that_xla_does_not_know_is_dropped(monkeypatch):
