@@ -2,16 +2,15 @@
 
 import dataclasses
 import functools
-import platform
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import jax
+import numpy as np
 from flax import linen as nn
 
-from harjax.data.index import Stream
-from harjax.data.memory import remembered
-from harjax.data.pipeline import Examples
+from harjax.data.index import Stream, VideoInfo
+from harjax.data.pipeline import Examples, decoding_processes
 from harjax.data.records import PreparedClip
 from harjax.data.windows import Sampler
 from harjax.errors import HarjaxError, NoAnswerError, first_few
@@ -27,6 +26,7 @@ from harjax.pose.estimator import PoseSettings
 from harjax.progress import note
 from harjax.recipe import Recipe
 from harjax.silhouettes.settings import SilhouetteSettings
+from harjax.training.resident import host_budget
 from harjax.training.step import init_variables, variable_shapes
 from harjax.training.trainer import Trainer
 from harjax.video.clips import Clip
@@ -93,42 +93,39 @@ class Stages:
     def takes_pixels(self) -> bool:
         return isinstance(self.inputs, PixelInputs)
 
+    @property
+    def input_dtype(self) -> np.dtype:
+        """Of a window, as `network` takes it."""
+        return np.dtype(np.uint8 if self.takes_pixels else np.int8 if len(self.input_shape) > 2 else np.float32)
+
     def count_windows(self, clips: Sequence[Clip]) -> int:
         """In an epoch, before clip features have dropped any frames."""
         return sum(self.sampler.count(round(len(clip) * self.sampler.fps / self.fps)) for clip in clips)
 
-    def learnable(self, clips: Sequence[PreparedClip]) -> Inputs:
-        """The inputs of training clips. Each host first fills the cache for its own share of them."""
+    def training_inputs(self, clips: Sequence[PreparedClip]) -> Inputs:
+        """Each host first fills the cache for its own share of the clips."""
         if jax.process_count() > 1:
             self._training_inputs.of_records(hosts.own_share(clips))
             hosts.wait_for_all()
-        inputs = self._training_inputs.of_records(clips)
-        _require_learnable(inputs, clips)
-        return inputs
+        return self._training_inputs.of_records(clips)
 
-    def examples(self, clips: Sequence[PreparedClip], labels: Sequence[int], memory_shares: int = 1) -> Examples:
-        """Frames stay in one of `memory_shares` equal parts of this process's memory for them."""
-        inputs = self.learnable(clips)
-        usable = [(clip, label) for clip, label in zip(inputs, labels, strict=True) if not isinstance(clip, Exception)]
-        recipe, kept = self.recipe, [clip for clip, _ in usable]
-        if self.takes_pixels:
-            neighbours = hosts.gathered(platform.node()).count(platform.node())
-            kept = remembered(kept, self.training_shape[1:], neighbours * memory_shares)
+    def examples(self, inputs: Sequence[Clip], labels: Sequence[int]) -> Examples:
         return Examples(
-            kept,
-            [label for _, label in usable],
+            inputs,
+            labels,
             Sampler(self._training_window, self.sampler.fps),
-            jitter=not recipe.is_frozen,
-            shift=recipe.augment.shift,
-            flip=recipe.augment.flip,
+            jitter=not self.recipe.is_frozen,
+            shift=self.recipe.augment.shift,
+            flip=self.recipe.augment.flip,
+            memory=host_budget(),
+            processes=decoding_processes() if self.takes_pixels else 0,
         )
 
-    def trainer(self, steps: int, adjustable: bool = False) -> Trainer:
+    def trainer(self) -> Trainer:
         recipe = self.recipe
         augment = functools.partial(recipe.augment, size=recipe.window.size) if self.takes_pixels else None
         encoder_share = self._pretrained.settings.rate_share if self._pretrained else 1.0
-        build = recipe.train.build_adjustable_optimizer if adjustable else recipe.train.build_optimizer
-        return Trainer(self.network, recipe.train, steps, recipe.window.frames, build(steps, encoder_share), augment)
+        return Trainer(self.network, recipe.train, self.training_shape, augment, encoder_share)
 
     def first_variables(self) -> dict[str, Any]:
         """Those of `network`, before any training."""
@@ -145,18 +142,21 @@ class Stages:
             variables["frozen"] = {"encoder": frozen}
         return variables
 
+    def variable_shapes(self) -> dict[str, Any]:
+        return self._variables(variable_shapes)
+
     def stored_shapes(self) -> dict[str, Any]:
         """Of the variables in a checkpoint."""
-        return without_frozen(self._variables(variable_shapes))
+        return without_frozen(self.variable_shapes())
 
     def frozen_variables(self) -> dict[str, Any]:
         """Those that `whole_network` needs, and a checkpoint leaves out."""
         return {"frozen": {"encoder": self._pretrained.load()[1]}} if self._pretrained else {}
 
 
-def _require_learnable(inputs: Inputs, clips: Sequence[PreparedClip]) -> None:
+def require_learnable(inputs: Inputs, videos: Sequence[VideoInfo]) -> None:
     """Names the training videos that give the method nothing to go on. They must leave two classes."""
-    pairs = [(each, clip.video) for each, clip in zip(inputs, clips, strict=True)]
+    pairs = list(zip(inputs, videos, strict=True))
     if not (lost := [f"{video.name} ({each})" for each, video in pairs if isinstance(each, NoAnswerError)]):
         return
     problem = f"{len(lost)} of the {len(pairs)} training videos give this method nothing to go on: {first_few(lost)}."

@@ -2,54 +2,62 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from harjax.data.decoders import Decoders
+from harjax.data.table import FrameTable
 from harjax.errors import HarjaxError
-from harjax.video.clips import Clip
 
 VARIABLE = "HARJAX_FRAME_MEMORY_GB"
 _SHARE = 0.25  # of the machine's memory, by default
 
 
-class RememberedClip:
-    """Reads each frame from its source once. Two threads that read the same frame write the same bytes."""
+class FrameCache:
+    """Keeps the table's first rows, up to `budget` bytes, each from the time that it is first asked for.
 
-    def __init__(self, clip: Clip, shape: tuple[int, ...]) -> None:
-        self._clip, self._frames = clip, np.empty((len(clip), *shape), np.uint8)
-        self._is_held = bytearray(len(clip))
+    Two threads that read the same frame write the same bytes, so there is no lock.
+    """
 
-    def __len__(self) -> int:
-        return len(self._frames)
+    def __init__(self, table: FrameTable, decoders: Decoders, budget: int) -> None:
+        self._decoders, example = decoders, table.example
+        self._frames = np.empty((min(len(table), budget // example.nbytes), *example.shape), example.dtype)
+        self._is_held = np.zeros(len(table), bool)
 
-    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
-        if missing := [index for index in indices if not self._is_held[index]]:
-            for index, frame in zip(missing, self._clip.read(missing, at_least), strict=True):
-                self._frames[index], self._is_held[index] = frame, True
-        return map(self._frames.__getitem__, indices)
-
-
-def remembered(clips: Sequence[Clip], shape: tuple[int, ...], shares: int = 1) -> list[Clip]:
-    """As many as fit in one of `shares` parts of the budget, of clips whose frames are uint8 of `shape`."""
-    room, kept = budget() // shares // math.prod(shape), []
-    for clip in clips:
-        fits = len(clip) <= room
-        room -= len(clip) * fits
-        kept.append(RememberedClip(clip, shape) if fits else clip)
-    return kept
+    def gather(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` of any shape give that many frames."""
+        is_held = self._is_held[rows]
+        if is_held.all():
+            return self._frames.take(rows, axis=0)
+        missing, places = np.unique(rows[~is_held], return_inverse=True)
+        decoded, fitting = self._decoders.read(missing), np.searchsorted(missing, len(self._frames))
+        self._frames[missing[:fitting]] = decoded[:fitting]
+        self._is_held[missing[:fitting]] = True
+        if not is_held.any():
+            return decoded.take(places.reshape(rows.shape), axis=0)
+        found = self._frames.take(np.where(is_held, rows, 0), axis=0)
+        found[~is_held] = decoded[places]
+        return found
 
 
 def budget() -> int:
     """In bytes, for the whole machine."""
-    if given := os.environ.get(VARIABLE):
-        try:
-            return max(0, int(float(given) * 1e9))
-        except (ValueError, OverflowError):
-            raise HarjaxError(f"{VARIABLE} must be a number of gigabytes, not '{given}'.") from None
+    if (given := gigabytes_in(VARIABLE)) is not None:
+        return given
     return int(_SHARE * min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_job_limits(), math.inf))
+
+
+def gigabytes_in(variable: str) -> int | None:
+    """An environment variable's amount in bytes, if it is set."""
+    if not (given := os.environ.get(variable)):
+        return None
+    try:
+        return max(0, int(float(given) * 1e9))
+    except (ValueError, OverflowError):
+        raise HarjaxError(f"{variable} must be a number of gigabytes, not '{given}'.") from None
 
 
 def _job_limits(root: Path = Path("/")) -> Iterator[int]:

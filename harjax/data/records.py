@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from array_record.python.array_record_module import ArrayRecordReader
@@ -24,6 +25,13 @@ class Dataset:
         # All are opened now, so that an update of the directory cannot take one from a running job.
         self._shards = [self._open(name) for name in self.index.shards]
 
+    def __getstate__(self) -> tuple[Path, Index]:
+        return self.directory.absolute(), self.index
+
+    def __setstate__(self, state: tuple[Path, Index]) -> None:
+        self.directory, self.index = state
+        self._shards = [self._open(name) for name in self.index.shards]
+
     def usable(self, streams: Sequence[Stream] = ()) -> Index:
         """The index, less any video that has none of the streams, or by default lacks the main one."""
         return self.index.having(*(streams or [self.index.main_stream]))
@@ -33,9 +41,12 @@ class Dataset:
 
     def record(self, shard: int, number: int) -> bytes:
         try:
-            return self._shards[shard].read([number])[0]
+            record = self._shards[shard].read([number])[0]
         except (RuntimeError, IndexError) as error:
             raise self._damaged(self.index.shards[shard]) from error
+        if not record:  # which is what a shard gives once it has been cut short
+            raise self._damaged(self.index.shards[shard])
+        return record
 
     def _open(self, name: str) -> ArrayRecordReader:
         try:

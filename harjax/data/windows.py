@@ -55,35 +55,35 @@ class Sampler:
         """The length of the shortest clip that fills a window."""
         return self.window.frames * self._stride
 
-    def count(self, length: int) -> int:
-        """How many windows a clip of `length` frames gives."""
+    def starts(self, length: int) -> range:
+        """Where the windows of a clip of `length` frames start, in strides."""
         if self.window.sampling == "segments":
-            return 1
-        return 1 + self._spare(length) // (self.window.hop or self.window.frames)
+            return range(1)
+        return range(0, int(self.spare(np.array(length))) + 1, self.window.hop or self.window.frames)
 
-    def _spare(self, length: int) -> int:
-        """How many strides a window can move."""
-        return max(0, int((length + 1e-6) / self._stride) - self.window.frames)
+    def count(self, length: int) -> int:
+        return len(self.starts(length))
 
-    def indices(
-        self, length: int, number: int, rng: np.random.Generator | None = None, shift: bool = False
-    ) -> list[int]:
-        """The frames of one window: the centre of each stretch of the clip, or with `rng` a random frame of it.
+    def spare(self, lengths: np.ndarray) -> np.ndarray:
+        """How many strides a window can move, in clips of these lengths."""
+        return np.maximum(0, ((lengths + 1e-6) / self._stride).astype(int) - self.window.frames)
 
-        With `shift` too, the window starts at random.
-        """
-        frames = self.window.frames
-        start = rng.integers(self._spare(length) + 1) if rng and shift else number * (self.window.hop or frames)
-        steps = start + np.arange(frames) + (0.5 if rng is None else rng.random(frames))
-        if self.window.sampling == "consecutive" and length >= frames * self._stride:
-            places = steps * self._stride
-        else:
-            places = steps * max(length, frames) / frames
-        return np.minimum(places, length - 1).astype(int).tolist()
+    def indices(self, length: int, number: int) -> list[int]:
+        """The frames of one window that a clip is scored on: the centre of each of its stretches."""
+        return self.frames_at(np.array(length), np.array(self.starts(length)[number]), 0.5).tolist()
+
+    def frames_at(self, lengths: np.ndarray, starts: np.ndarray, offsets: np.ndarray | float) -> np.ndarray:
+        """The frames of many windows, `[..., frames]`. `offsets` say where each lies in its stretch, from 0 to 1."""
+        frames, lengths = self.window.frames, lengths[..., None]
+        steps = starts[..., None] + np.arange(frames) + offsets
+        places = steps * np.maximum(lengths, frames) / frames
+        if self.window.sampling == "consecutive":
+            places = np.where(lengths >= self.span, steps * self._stride, places)
+        return np.minimum(places, lengths - 1).astype(int)
 
     def sampled(self, length: int) -> list[int]:
         """The frames that a clip is scored on, each once."""
-        return sorted({index for number in range(self.count(length)) for index in self.indices(length, number)})
+        return np.unique(self.frames_at(np.array(length), np.array(self.starts(length)), 0.5)).tolist()
 
     def cut(self, clip: Clip) -> Iterator[np.ndarray]:
         """The windows that a clip is scored on. Its frames must already be of one shape."""

@@ -11,14 +11,22 @@ from harjax.data.index import Stream
 from harjax.data.records import PreparedClip
 from harjax.data.windows import Sampler
 from harjax.features.cache import FeatureCache, Request, digest, source_code
-from harjax.ops.device_map import DeviceMap, frames_at_once
+from harjax.ops.device_map import DeviceMap, batch_sizes, frames_at_once
 from harjax.silhouettes.subtraction import find_silhouettes
 from harjax.video.clips import Clip, FramedClip, MappedClip
 from harjax.video.framing import Framing
 from harjax.weights.pretrained import PretrainedEncoder
 
 # All code between a decoded frame and a feature, besides the encoder's own two files.
-_SOURCES = ("video/framing", "weights/pretrained", "models/layers", "ops/attention", "ops/pooling", "ops/resampling")
+_SOURCES = (
+    "video/framing",
+    "weights/pretrained",
+    "models/layers",
+    "ops/activation",
+    "ops/attention",
+    "ops/pooling",
+    "ops/resampling",
+)
 
 
 @dataclass(frozen=True)
@@ -66,9 +74,8 @@ class FrozenInputs:
 
     @functools.cached_property
     def _on_devices(self) -> DeviceMap:
-        return DeviceMap(
-            self._encoder.module.apply, {"params": self._encoder.load()[1]}, frames_at_once(pretrained=True)
-        )
+        sizes = batch_sizes(frames_at_once(pretrained=True))
+        return DeviceMap(self._encoder.module.apply, {"params": self._encoder.load()[1]}, sizes)
 
     @property
     def _key(self) -> str:

@@ -10,6 +10,7 @@ from harjax.data.records import PreparedClip
 from harjax.errors import NoAnswerError, require_frames
 from harjax.features.cache import digest, source_code
 from harjax.features.described import Description, cached_descriptions
+from harjax.ops.backend import platform
 from harjax.ops.device_map import DeviceMap
 from harjax.silhouettes.crop import Course, crops
 from harjax.silhouettes.settings import SilhouetteSettings
@@ -17,7 +18,6 @@ from harjax.silhouettes.subtraction import find_silhouettes
 from harjax.video.clips import ArrayClip, Clip, DescribedClip, MappedClip
 
 _OWN_SOURCES = ("background", "camera", "crop", "history", "rectangles", "settings", "subtraction")
-_FRAMES_PER_DEVICE = 4
 
 
 class SilhouetteInputs:
@@ -53,4 +53,4 @@ class SilhouetteInputs:
 
 @functools.cache
 def _compiled(settings: SilhouetteSettings) -> DeviceMap:
-    return DeviceMap(lambda _, batch: settings.of_crops(batch), {}, _FRAMES_PER_DEVICE)
+    return DeviceMap(lambda _, batch: settings.of_crops(batch), {}, [4 if platform() == "cpu" else 64])

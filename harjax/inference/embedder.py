@@ -11,7 +11,7 @@ from harjax.classifiers.clips import EmbeddedClip, Example, TrainingSet
 from harjax.data.index import VideoInfo
 from harjax.data.protocols import families
 from harjax.errors import NoAnswerError
-from harjax.inference.scorer import window_scorer, windows_at_once
+from harjax.inference.scorer import window_batch_sizes, window_scorer
 from harjax.stages import Inputs, Stages
 from harjax.video.clips import Clip, DescribedClip
 
@@ -23,8 +23,10 @@ class Embedder:
         self, stages: Stages, variables: Any, windows_per_device: int | None = None, network: nn.Module | None = None
     ) -> None:
         self._stages = stages
-        at_once = windows_per_device or windows_at_once(stages.network, stages.recipe.window.frames)
-        self._map = window_scorer(network or stages.network, variables, at_once)
+        usual = window_batch_sizes(stages.network, stages.recipe.window.frames)
+        self._map = window_scorer(
+            network or stages.network, variables, [windows_per_device] if windows_per_device else usual
+        )
         self.use = self._map.use
 
     def __call__(self, inputs: Inputs, fitting: bool = False) -> Iterator[EmbeddedClip | NoAnswerError]:

@@ -101,9 +101,10 @@ class Model:
         )
         assert self.module.encoder is not None
         head = {kind: {"head": tree} for kind, tree in head.items()}
-        at_once = frames_at_once(pretrained=bool(self.run.recipe.backbone)) // 2  # as a hop brings only a few
+        # A hop brings only a few frames. There is one batch size, so that a live source never waits for a compilation.
+        at_once = min(32, frames_at_once(pretrained=bool(self.run.recipe.backbone)) // 2)
         return (
-            DeviceMap(self.module.encoder.apply, encoder, at_once),
+            DeviceMap(self.module.encoder.apply, encoder, [at_once]),
             Embedder(self.stages, head, 4, ActionNetwork(None, self.module.head)),
         )
 

@@ -1,41 +1,45 @@
 """A function of one item, streamed through all local devices."""
 
+import functools
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
+from harjax.ops.backend import compiler_options, platform
 from harjax.ops.mesh import DataMesh
 
 _BATCHES_IN_FLIGHT = 2
+_SIZE_RATIO = 8  # between an accelerator's batch sizes, each of which takes seconds to compile
 
 
 class DeviceMap:
-    """Runs `function(variables, batch)` on batches of one shape.
+    """Runs `function(variables, batch)` on batches of a few `sizes`, which count the items on each device.
 
-    So it compiles once, and no item's result depends on its neighbours.
+    Items that do not fill the largest batch take the smallest that holds them. A longer stream keeps to the largest,
+    so it compiles once. An item's result can depend on the batch's size, by rounding, but not on its neighbours.
     """
 
-    def __init__(self, function: Callable[..., Any], variables: Any, items_per_device: int) -> None:
-        self._mesh = DataMesh()
-        self._batch_size = items_per_device * self._mesh.size
-        self._function = self._mesh.compile_map(function)
+    def __init__(self, function: Callable[..., Any], variables: Any, sizes: Sequence[int]) -> None:
+        self.mesh = DataMesh()
+        self.batch_sizes = sorted(size * self.mesh.size for size in sizes)
+        self.function = _compiled(function, self.mesh, tuple(compiler_options().items()))
         self.use(variables)
 
     def use(self, variables: Any) -> None:
-        self._variables = jax.device_put(variables, self._mesh.replicated)
+        self.variables = jax.device_put(variables, self.mesh.replicated)
 
     def __call__(self, items: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        remaining = iter(items)
+        remaining, size = iter(items), 0
         in_flight: deque[tuple[Array, int]] = deque()
-        while batch := list(itertools.islice(remaining, self._batch_size)):
-            padded = np.stack(batch + batch[-1:] * (self._batch_size - len(batch)))
-            result = self._function(self._variables, jax.device_put(padded, self._mesh.split))
-            in_flight.append((result, len(batch)))
+        while batch := list(itertools.islice(remaining, self.batch_sizes[-1])):
+            size = size or next(size for size in self.batch_sizes if size >= len(batch))
+            padded = np.stack(batch + batch[-1:] * (size - len(batch)))
+            in_flight.append((self.function(self.variables, self.mesh.distribute(padded)), len(batch)))
             if len(in_flight) > _BATCHES_IN_FLIGHT:
                 result, count = in_flight.popleft()
                 yield from np.asarray(result)[:count]
@@ -43,8 +47,22 @@ class DeviceMap:
             yield from np.asarray(result)[:count]
 
 
+@functools.lru_cache(8)
+def _compiled(function: Callable[..., Any], mesh: DataMesh, options: object) -> Any:
+    """Equal functions share their programs, so the folds of a cross-validation compile once."""
+    return mesh.compile_map(function)
+
+
 def frames_at_once(pretrained: bool) -> int:
     """For each device. A CPU needs enough to repay its arranging of the weights; an accelerator, more to be busy."""
-    if jax.default_backend() != "cpu":
+    if platform() != "cpu":
         return 64 if pretrained else 512
     return 4 if pretrained else 16
+
+
+def batch_sizes(largest: int) -> list[int]:
+    """An accelerator's largest batch is too much for one prediction, so it gets smaller ones too."""
+    sizes = [largest]
+    while platform() != "cpu" and sizes[-1] > 1:
+        sizes.append(max(1, sizes[-1] // _SIZE_RATIO))
+    return sizes

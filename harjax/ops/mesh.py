@@ -1,5 +1,6 @@
 """Data parallelism."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from harjax.errors import HarjaxError
-from harjax.ops.backend import tuned_jit
+from harjax.ops.backend import local_devices, tuned_jit
 
 AXIS = "data"
 
@@ -20,7 +21,7 @@ class DataMesh:
     """
 
     def __init__(self, batch_size: int | None = None, all_hosts: bool = False) -> None:
-        devices, self.hosts = jax.local_devices(), jax.process_count() if all_hosts else 1
+        devices, self.hosts = local_devices(), jax.process_count() if all_hosts else 1
         if self.hosts > 1:
             devices = sorted(jax.devices(), key=lambda device: (device.process_index, device.id))
             if len(devices) != self.hosts * jax.local_device_count():
@@ -31,6 +32,10 @@ class DataMesh:
         self._mesh = Mesh(devices[: self.size], (AXIS,), axis_types=(AxisType.Auto,))
         self.replicated = NamedSharding(self._mesh, PartitionSpec())
         self.split = NamedSharding(self._mesh, PartitionSpec(AXIS))
+
+    @property
+    def local_devices(self) -> list[jax.Device]:
+        return self._mesh.local_devices
 
     def replicate(self, tree: Any) -> Any:
         """A copy on each device, which a step may consume."""
@@ -45,7 +50,7 @@ class DataMesh:
         return jax.device_put(batch, self.split)
 
     def compile_step(self, step: Callable[..., Any]) -> Any:
-        """Runs `step(state, batch)` on each device's share of the batch. The old state is consumed."""
+        """Runs `step(state, batch, *shared)` on each device's share of the batch. The old state is consumed."""
         return tuned_jit(self._per_device(step, self.replicated), donate_argnums=0)
 
     def compile_map(self, function: Callable[..., Any]) -> Any:
@@ -53,8 +58,19 @@ class DataMesh:
         return tuned_jit(self._per_device(function, self.split))
 
     def _per_device(self, function: Callable[..., Any], result: NamedSharding) -> Callable[..., Any]:
-        arguments = (self.replicated.spec, self.split.spec)
-        return jax.shard_map(function, mesh=self._mesh, in_specs=arguments, out_specs=result.spec, check_vma=False)
+        @functools.wraps(function)
+        def mapped(*arguments: Any) -> Any:
+            specs = tuple((self.split if place == 1 else self.replicated).spec for place in range(len(arguments)))
+            each = jax.shard_map(function, mesh=self._mesh, in_specs=specs, out_specs=result.spec, check_vma=False)
+            return each(*arguments)
+
+        return mapped
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DataMesh) and self._mesh == other._mesh
+
+    def __hash__(self) -> int:
+        return hash(self._mesh)
 
     def __str__(self) -> str:
         return f"{self.size} x {self._mesh.devices[0].device_kind}" + (

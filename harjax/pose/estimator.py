@@ -15,6 +15,7 @@ from jax.typing import DTypeLike
 from harjax.errors import HarjaxError, require_positive
 from harjax.models.light_pose import MAPS, STRIDE, LightPose
 from harjax.models.vgg_pose import VGGPose
+from harjax.ops.backend import platform
 from harjax.ops.device_map import DeviceMap
 from harjax.pose.decoding import decode
 from harjax.video.resize import resize
@@ -86,4 +87,8 @@ class PoseEstimator:
 
     @functools.cached_property
     def _on_devices(self) -> DeviceMap:
-        return DeviceMap(self.module.apply, {"params": self.parameters()}, 1 if jax.default_backend() == "cpu" else 8)
+        return DeviceMap(self.module.apply, {"params": self.parameters()}, [frames_per_device()])
+
+
+def frames_per_device() -> int:
+    return 1 if platform() == "cpu" else 8

@@ -29,9 +29,10 @@ class MetricsLog:
         for line in kept:
             self._write_events(json.loads(line))
 
-    def write(self, row: dict[str, float]) -> None:
-        self._lines.write(json.dumps(row) + "\n")
-        self._write_events(row)
+    def write(self, rows: list[dict[str, float]]) -> None:
+        self._lines.write("".join(json.dumps(row) + "\n" for row in rows))
+        for row in rows:
+            self._write_events(row)
 
     def sync(self) -> None:
         """Before a checkpoint, so that the log never ends earlier than one."""

@@ -9,86 +9,109 @@ from typing import Any
 import jax
 
 from harjax import buckets
-from harjax.data.pipeline import Examples
 from harjax.errors import HarjaxError
 from harjax.ops import hosts
 from harjax.ops.mesh import on_host
 from harjax.process import deferred_stop
 from harjax.progress import note, progress_bar
 from harjax.training.checkpoints import latest_step, open_checkpoints
-from harjax.training.feed import DeviceFeed
+from harjax.training.dispatch import DISPATCH_SECONDS, Dispatcher, NotFiniteError, Row
+from harjax.training.feed import Feed, StreamedFeed
 from harjax.training.log import MetricsLog
 from harjax.training.monitor import Monitor
-from harjax.training.step import TrainState, state_of
-from harjax.training.trainer import Trainer
+from harjax.training.step import TrainState
+from harjax.training.trainer import Trainer, schedule_of
 
 _STEPS_BETWEEN_VOTES = 20  # on whether to save or stop, which hosts must do at the same step
-_PROFILED = range(6, 11)  # steps, from the first of this call
+_PROFILED = 5  # steps, after as many to warm up
 
 
 def fit(
     trainer: Trainer,
+    steps: int,
     first_variables: Callable[[bool], dict[str, Any]],
-    load_examples: Callable[[], Examples],
+    open_feed: Callable[[TrainState, range], Feed],
     run: Path,
     checkpoint_seconds: float,
     profile: bool = False,
 ) -> None:
     """Trains from the run's latest checkpoint to its last step. `first_variables` is told whether that resumes."""
-    if (start := hosts.gathered(latest_step(run))[0]) >= trainer.steps:
-        note(f"{run} is already finished ({trainer.steps} steps).")
+    if (start := hosts.gathered(latest_step(run))[0]) >= steps:
+        note(f"{run} is already finished ({steps} steps).")
         return
     state = trainer.mesh.replicate(hosts.from_lead(_first_state(trainer, first_variables(start > 0), run, start)))
-    share = (jax.process_index(), trainer.mesh.hosts)
-    batches = load_examples().batches(trainer.settings.batch_size, trainer.settings.seed, start, share)
+    # The first epoch is saved at once, so that a disk that cannot take it shows early.
+    first_epoch = steps // trainer.settings.epochs
 
-    with deferred_stop() as stop_signals, ExitStack() as stack:
-        keeper = _Keeper(run, start, stack)
-        with (
-            closing(batches),
-            closing(DeviceFeed(batches, trainer.mesh.distribute)) as feed,
-            progress_bar("Training", trainer.steps, start) as advance,
-            ExitStack() as tracing,
-        ):
-            monitor = Monitor(trainer, keeper.log, advance, lambda: keeper.saved_step)
-            # The first epoch is saved at once, so that a disk that cannot take it shows early.
-            first_epoch, saved_at = trainer.steps // trainer.settings.epochs, time.monotonic()
-            traced = range(min(start + _PROFILED.start, trainer.steps), start + _PROFILED.stop)
-            for step in range(start + 1, trainer.steps + 1):
-                if profile and step == traced.start and hosts.is_lead():
-                    tracing.callback(note, f"The trace is in {run / 'profile'}. See it with: xprof --logdir DIR")
-                    tracing.enter_context(jax.profiler.trace(run / "profile"))
-                batch, waited = feed.next(running=state.step)
-                state, metrics = trainer.step(state, batch)
-                monitor.add(step, metrics, waited)
-                if profile and step == traced.stop - 1:
-                    with monitor.paused():
-                        tracing.close()
+    with closing(open_feed(state, range(start, steps))) as feed, deferred_stop() as stop_signals, ExitStack() as stack:
+        keeper, is_streamed = _Keeper(run, start, stack), isinstance(feed, StreamedFeed)
+        with progress_bar("Training, streamed" if is_streamed else "Training", steps, start) as advance:
+            monitor = Monitor(trainer.frames_per_step, first_epoch, is_streamed, advance)
 
-                stopping = is_due = False
-                if trainer.mesh.hosts == 1 or step % _STEPS_BETWEEN_VOTES == 0:
-                    own = bool(stop_signals), time.monotonic() - saved_at >= checkpoint_seconds
-                    if trainer.mesh.hosts > 1:
-                        jax.block_until_ready(metrics)  # two collectives at once can deadlock CPU devices
-                    stopping, is_due = map(any, zip(*hosts.gathered(own), strict=True))
-                if stopping or is_due or step in (first_epoch, trainer.steps):
-                    with monitor.paused():
-                        # Weights can be finite and already ruined. A step on a copy shows that before they are saved.
-                        monitor.require_finite(step + 1, trainer.step(trainer.mesh.replicate(state), batch)[1])
-                        keeper.save(state)
-                    saved_at = time.monotonic()
-                if stopping:
-                    break
+            def report(rows: list[Row]) -> None:
+                keeper.log(rows)
+                monitor.add(rows)
+
+            dispatcher = Dispatcher(trainer, feed, state, schedule_of(trainer.settings, steps), start, report)
+            try:
+                _run(dispatcher, keeper, (first_epoch, steps), checkpoint_seconds, stop_signals, profile)
+            except NotFiniteError as error:
+                saved = keeper.saved_step
+                kept = f"The checkpoint of step {saved} is kept." if saved else "No checkpoint had been saved."
+                raise HarjaxError(
+                    f"The loss or its gradient is NaN or infinite at step {error.step}. {kept} "
+                    "Try a lower train.learning_rate, in a new run."
+                ) from None
         stack.close()
         hosts.wait_for_all()  # no host may leave before the lead has saved
-        if step < trainer.steps:
-            note(f"Stopping at step {step} of {trainer.steps}, saved. Run the same command to go on.")
-    if step < trainer.steps:  # another host had the signal, or the program's own handler for it has returned
-        raise HarjaxError(f"Training was stopped at step {step} of {trainer.steps}.")
+        if dispatcher.step < steps:
+            note(f"Stopping at step {dispatcher.step} of {steps}, saved. Run the same command to go on.")
+    if dispatcher.step < steps:  # another host had the signal, or the program's own handler for it has returned
+        raise HarjaxError(f"Training was stopped at step {dispatcher.step} of {steps}.")
+
+
+def _run(
+    dispatcher: Dispatcher,
+    keeper: "_Keeper",
+    saved_steps: tuple[int, ...],
+    checkpoint_seconds: float,
+    stop_signals: list[int],
+    profile: bool,
+) -> None:
+    """Goes on to the last of `saved_steps`, or until a stop is asked for."""
+    last, saved_at, is_alone = saved_steps[-1], time.monotonic(), jax.process_count() == 1
+    first_traced = min(dispatcher.step + _PROFILED, last - 1)
+    traced = (first_traced, first_traced + _PROFILED) if profile else ()
+    with ExitStack() as tracing:
+        while dispatcher.step < last:
+            if dispatcher.step in traced:
+                with dispatcher.paused():
+                    tracing.close()
+                    if dispatcher.step == first_traced and hosts.is_lead():
+                        folder = keeper.run / "profile"
+                        tracing.callback(note, f"The trace is in {folder}. See it with: xprof --logdir DIR")
+                        tracing.enter_context(jax.profiler.trace(folder))
+            vote = last if is_alone else (dispatcher.step // _STEPS_BETWEEN_VOTES + 1) * _STEPS_BETWEEN_VOTES
+            until = min(step for step in (*saved_steps, *traced, vote) if step > dispatcher.step)
+            dispatcher.advance(until, min(DISPATCH_SECONDS, checkpoint_seconds))
+
+            stopping = is_due = False
+            if is_alone or dispatcher.step == vote:
+                own = bool(stop_signals), time.monotonic() - saved_at >= checkpoint_seconds
+                if not is_alone:
+                    dispatcher.wait()  # two collectives at once can deadlock CPU devices
+                stopping, is_due = map(any, zip(*hosts.gathered(own), strict=True))
+            if stopping or is_due or dispatcher.step in saved_steps:
+                with dispatcher.paused():
+                    dispatcher.require_sound_weights()
+                    keeper.save(dispatcher.state)
+                saved_at = time.monotonic()
+            if stopping:
+                return
 
 
 def _first_state(trainer: Trainer, variables: dict[str, Any], run: Path, start: int) -> TrainState:
-    state = state_of(variables, trainer.optimizer)
+    state = trainer.first_state(variables)
     if not start or not hosts.is_lead():
         return state
     note(f"Resuming from step {start}.")
@@ -100,20 +123,20 @@ class _Keeper:
     """The run's log and checkpoints, opened on `stack`. On any host but the lead it keeps nothing."""
 
     def __init__(self, run: Path, start: int, stack: ExitStack) -> None:
-        self._run, self._is_lead, self.saved_step = run, hosts.is_lead(), start
+        self.run, self._is_lead, self.saved_step = run, hosts.is_lead(), start
         if self._is_lead:
             self._checkpoints = stack.enter_context(open_checkpoints(run, write=True))
             self._log = stack.enter_context(closing(MetricsLog(run, start)))
 
-    def log(self, row: dict[str, float]) -> None:
+    def log(self, rows: list[Row]) -> None:
         if self._is_lead:
-            self._log.write(row)
+            self._log.write(rows)
 
     def save(self, state: TrainState) -> None:
         self.saved_step = int(on_host(state.step))
         if self._is_lead:
             self._log.sync()
             self._checkpoints.save(state)
-            if buckets.address_of(self._run):
+            if buckets.address_of(self.run):
                 self._checkpoints.wait()
-                buckets.publish(self._run)
+                buckets.publish(self.run)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import jax
+import numpy as np
 import optax
 
 from harjax.errors import require_positive, require_share
@@ -41,29 +42,25 @@ class TrainSettings:
     def total_steps(self, examples: int) -> int:
         return math.ceil(self.epochs * examples / self.batch_size)
 
-    def rate_schedule(self, steps: int, peak: float | None = None) -> optax.Schedule:
-        peak, warmup = self.learning_rate if peak is None else peak, int(self.warmup * steps)
-        rise = optax.linear_schedule(peak / (warmup + 1), peak, warmup)
+    def rates(self, steps: int) -> np.ndarray:
+        """The learning rate of each step."""
+        warmup = int(self.warmup * steps)
+        rise, since = np.linspace(1 / (warmup + 1), 1, warmup, endpoint=False), np.arange(steps - warmup)
         if self.schedule == "cosine":
-            rest = optax.cosine_decay_schedule(peak, steps - warmup)
+            rest = (1 + np.cos(np.pi * since / len(since))) / 2
         elif self.schedule == "exponential":
-            rest = optax.exponential_decay(peak, math.ceil(steps / self.epochs), self.decay, staircase=True)
+            rest = self.decay ** (since // math.ceil(steps / self.epochs))
         else:
-            rest = optax.constant_schedule(peak)
-        return optax.join_schedules([rise, rest], [warmup])
+            rest = np.ones(len(since))
+        return self.learning_rate * np.concatenate([rise, rest])
 
-    def build_optimizer(self, steps: int, encoder_share: float = 1.0) -> optax.GradientTransformation:
-        """The weight decay is decoupled, as in AdamW. The encoder learns at `encoder_share` of the rate."""
-        return self._chain(steps, encoder_share, self.learning_rate, self.momentum)
-
-    def build_adjustable_optimizer(self, steps: int, encoder_share: float = 1.0) -> optax.GradientTransformation:
-        """The same, with the `ADJUSTABLE` settings in its state's `hyperparams`, where a change compiles nothing."""
-        build = optax.inject_hyperparams(self._chain, static_args=("steps", "encoder_share"))
-        return build(steps, encoder_share, self.learning_rate, self.momentum)
-
-    def _chain(
-        self, steps: int, encoder_share: float, learning_rate: float, momentum: float
+    def build_optimizer(
+        self, learning_rate: Any, momentum: Any, encoder_share: float = 1.0
     ) -> optax.GradientTransformation:
+        """For one step, with that step's values of the `ADJUSTABLE` settings, which may be traced.
+
+        The weight decay is decoupled, as in AdamW. The encoder learns at `encoder_share` of the rate.
+        """
         directions = {
             "adam": optax.scale_by_adam(b1=momentum),
             "sgd": optax.trace(momentum),
@@ -73,7 +70,7 @@ class TrainSettings:
             optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity(),
             directions[self.optimizer],
             optax.add_decayed_weights(self.weight_decay, _kernels),
-            optax.scale_by_learning_rate(self.rate_schedule(steps, learning_rate)),
+            optax.scale_by_learning_rate(lambda _: learning_rate),  # as a schedule, whose count checkpoints hold
             optax.masked(optax.scale(encoder_share), lambda params: {part: part == "encoder" for part in params}),
         )
 

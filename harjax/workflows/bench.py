@@ -10,12 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from harjax.data.pipeline import labelled_clips
 from harjax.data.protocols import make_split
 from harjax.data.records import Dataset
 from harjax.errors import NoAnswerError
 from harjax.features.inputs import FrozenInputs
-from harjax.inference.scorer import window_scorer, windows_at_once
+from harjax.inference.scorer import window_batch_sizes, window_scorer
 from harjax.models import CNN3DSettings
 from harjax.models.network import join_frozen
 from harjax.ops.mesh import DataMesh
@@ -28,10 +27,10 @@ from harjax.video.clips import ArrayClip, Clip
 from harjax.video.resize import resize
 from harjax.workflows.figures import Figure
 from harjax.workflows.train import usable_videos
-from harjax.workflows.workload import Workload, rate, seconds
+from harjax.workflows.training_data import TrainingData
+from harjax.workflows.workload import Inference, Training, rate, repeating_feed, seconds
 
 _CLASSES = 101
-_SCHEDULE_STEPS = 100_000
 _FOOTAGE_SIZE = (144, 180)
 
 
@@ -50,11 +49,11 @@ class Benchmark:
     batch_shape: tuple[int, ...]
 
 
-def workload_of(stages: Stages) -> Workload:
+def _workloads(stages: Stages) -> tuple[Inference, Training | None]:
     recipe, rng = stages.recipe, np.random.default_rng(0)
     variables, count = jax.device_get(stages.first_variables()), recipe.train.batch_size
     scorer = window_scorer(
-        stages.network, join_frozen(variables), windows_at_once(stages.network, recipe.window.frames)
+        stages.network, join_frozen(variables), window_batch_sizes(stages.network, recipe.window.frames)
     )
 
     def random(shape: tuple[int, ...]) -> np.ndarray:
@@ -69,9 +68,11 @@ def workload_of(stages: Stages) -> Workload:
             windows = (np.stack(window) for window in zip(*[features] * recipe.window.frames, strict=True))
         return scorer(windows)
 
-    windows = random(recipe.window.shape if recipe.is_frozen else stages.input_shape)
-    batch = {"frames": random(stages.training_shape), "labels": rng.integers(0, stages.classes, count, np.int32)}
-    return Workload(score, windows, variables, stages.trainer(_SCHEDULE_STEPS) if recipe.trains else None, batch)
+    inference = Inference(score, random(recipe.window.shape if recipe.is_frozen else stages.input_shape))
+    if not recipe.trains:
+        return inference, None
+    trainer, labels = stages.trainer(), rng.integers(0, stages.classes, count, np.int32)
+    return inference, Training(trainer, variables, repeating_feed(trainer, random(stages.training_shape), labels))
 
 
 def bench(
@@ -89,10 +90,10 @@ def bench(
     input_rate = None if dataset is None else _input_rate(resolved, dataset, round_seconds)
     note("Compiling and timing...")
     stages = Stages(resolved, _CLASSES if dataset is None else len(dataset.index.classes))
-    workload = workload_of(stages)
+    inference, training = _workloads(stages)
     timed: dict[str, Callable[[int], object]] = {
-        "inference": workload.infer,
-        **({"training": workload.train} if resolved.trains else {}),
+        "inference": inference,
+        **({"training": training} if training else {}),
     }
     footage = _footage(resolved)
     if footage is not None:
@@ -118,9 +119,9 @@ def bench(
         input_fps=input_rate and frames * input_rate,
         compile_seconds=first_calls - sum(1 / each for each in rates.values()),
         peak_memory_bytes=peak_memory_bytes(),
-        device=str(workload.trainer.mesh if workload.trainer else DataMesh()),
+        device=str(DataMesh(resolved.train.batch_size if training else None)),
         dtype=stages.dtype.name,
-        batch_shape=workload.windows.shape,
+        batch_shape=inference.windows.shape,
     )
 
 
@@ -144,6 +145,8 @@ def _input_rate(recipe: Recipe, dataset: Dataset, round_seconds: float) -> float
     index = dataset.index
     stages = Stages(recipe, len(index.classes), index.fps, index.main_stream)
     videos = make_split(usable_videos(recipe, dataset)).train
-    examples = stages.examples(*labelled_clips(dataset, videos, recipe.streams))
+    data = TrainingData(stages, dataset, videos)
+    data.require_learnable(videos)
+    examples = data.examples(videos)
     with contextlib.closing(examples.batches(recipe.train.batch_size, seed=0)) as batches:
         return rate(lambda count: [len(next(batches)) for _ in range(count)], round_seconds)

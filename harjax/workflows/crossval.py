@@ -21,7 +21,7 @@ from harjax.training.checkpoints import has_checkpoint
 from harjax.video.images import natural_order
 from harjax.workflows.evaluate import Evaluation, evaluate, score_predictions, score_windows
 from harjax.workflows.report import ScoreFiles
-from harjax.workflows.train import require_unchosen, train_split, usable_videos
+from harjax.workflows.train import SharedSetup, require_unchosen, train_split, usable_videos
 from harjax.workflows.transfer import Donor
 
 
@@ -98,9 +98,9 @@ def crossval(
     results, runs = [], [out / f"fold{split.fold}" for split in usable]
     with claim(out, _Study.FILE):
         study.write_or_match(out)
-        files = ScoreFiles.named(report, csv)
+        files, shared = ScoreFiles.named(report, csv), SharedSetup(resolved, dataset, usable)
         for split, run in zip(usable, runs, strict=True):
-            result = evaluate(train_split(resolved, dataset, split, run, origin), data)
+            result = evaluate(train_split(resolved, dataset, split, run, origin, shared=shared), data)
             note(f"Fold {split.fold} of {len(splits)}: {result.correct}/{result.videos} right ({result.protocol}).")
             results.append(result)
 

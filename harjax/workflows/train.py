@@ -1,8 +1,9 @@
 """A recipe and a prepared dataset to a run."""
 
+import functools
 import os
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +15,6 @@ from harjax.buckets import local
 from harjax.cache_folder import with_addresses
 from harjax.classifiers import files as classifier_files
 from harjax.data.index import Index
-from harjax.data.pipeline import labelled_clips
 from harjax.data.protocols import ALL_DATA, Split, is_leaking, make_split
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, first_few
@@ -29,6 +29,7 @@ from harjax.training.checkpoints import has_checkpoint
 from harjax.training.loop import fit
 from harjax.training.trainer import Trainer
 from harjax.workflows.refit import finish_classifier
+from harjax.workflows.training_data import TrainingData
 from harjax.workflows.transfer import Donor
 
 CHECKPOINT_SECONDS = 60
@@ -80,6 +81,23 @@ def require_unchosen(recipe: Recipe, split: Split, index: Index) -> None:
         )
 
 
+class SharedSetup:
+    """What the runs of one recipe on some `splits` have in common, so that it is compiled and loaded once."""
+
+    def __init__(self, recipe: Recipe, dataset: Dataset, splits: Sequence[Split]) -> None:
+        index, videos = dataset.index, {video.name: video for split in splits for video in split.train}
+        self.stages = Stages(recipe, len(index.classes), index.fps, index.main_stream)
+        self.data = TrainingData(self.stages, dataset, list(videos.values()))
+
+    @functools.cached_property
+    def trainer(self) -> Trainer:
+        return self.stages.trainer()
+
+    @functools.cached_property
+    def first_variables(self) -> dict[str, Any]:
+        return jax.device_get(self.stages.first_variables())
+
+
 def train_split(
     recipe: Recipe,
     dataset: Dataset,
@@ -88,6 +106,7 @@ def train_split(
     start_from: Path | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     profile: bool = False,
+    shared: SharedSetup | None = None,
 ) -> Path:
     earlier = Run.read(out) if (out / Run.FILE).is_file() else None
     donor, parent = _origin(start_from, out, earlier)
@@ -95,15 +114,15 @@ def train_split(
     require_unchosen(recipe, split, dataset.index)
     if donor:
         donor.check(recipe, split, dataset.index)
-    clips, labels = labelled_clips(dataset, split.train, recipe.streams)
-    stages = Stages(recipe, len(dataset.index.classes), dataset.index.fps, dataset.index.main_stream)
-    steps = recipe.train.total_steps(stages.count_windows(clips)) if recipe.trains else 0
+    setup = shared or SharedSetup(recipe, dataset, [split])
+    steps = setup.data.steps(split.train, recipe.train) if recipe.trains else 0
     run = _describe(recipe, dataset, split, steps, parent, out)
 
     def first_variables(resuming: bool) -> dict[str, Any]:
         if hosts.is_lead():
             (out / classifier_files.FILE).unlink(missing_ok=True)  # it would not fit the weights to come
-        variables = stages.first_variables()
+        setup.data.require_learnable(split.train)
+        variables = setup.first_variables
         return donor.give(variables, recipe, run.classes) if donor and not resuming else variables
 
     if differences := [difference for other in hosts.gathered(run) for difference in other.differences(run)]:
@@ -111,14 +130,15 @@ def train_split(
     with claim(out, Run.FILE) if hosts.is_lead() else nullcontext():
         if hosts.is_lead():
             run.write_or_match(out)
-        trainer = stages.trainer(steps) if recipe.trains else None
-        _announce(run, split, trainer, stages.dtype.name)
+        trainer = setup.trainer if recipe.trains else None
+        _announce(run, split, trainer, setup.stages.dtype.name)
         if trainer:
-            fit(trainer, first_variables, lambda: stages.examples(clips, labels), out, checkpoint_seconds, profile)
+            open_feed = functools.partial(setup.data.feed, split.train, trainer)
+            fit(trainer, steps, first_variables, open_feed, out, checkpoint_seconds, profile)
         elif hosts.gathered((out / classifier_files.FILE).exists())[0]:
             note(f"{out} is already finished.")
         else:
-            stages.learnable(clips)
+            setup.data.require_learnable(split.train)
         if hosts.is_lead():
             finish_classifier(out, dataset)
     hosts.wait_for_all()

@@ -1,8 +1,8 @@
 """Short runs in memory, scored on validation videos."""
 
+import dataclasses
 import functools
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -21,12 +21,13 @@ from harjax.models.network import join_frozen
 from harjax.recipe import Recipe
 from harjax.recipe_files import changed
 from harjax.stages import Stages
-from harjax.training.feed import DeviceFeed
+from harjax.training.dispatch import Dispatcher, NotFiniteError
 from harjax.training.settings import ADJUSTABLE
 from harjax.training.step import TrainState
-from harjax.training.trainer import Trainer
+from harjax.training.trainer import Trainer, schedule_of
+from harjax.workflows.training_data import TrainingData
 
-_RIGS_KEPT = 4
+_NETWORKS_KEPT = 4
 
 
 class TrialFailedError(Exception):
@@ -37,7 +38,20 @@ class TrialRunner:
     """Trains on `split.train`, and scores on `split.test`."""
 
     def __init__(self, dataset: Dataset, split: Split) -> None:
-        self._rig_for = functools.lru_cache(_RIGS_KEPT)(lambda recipe: _Rig(recipe, dataset, split))
+        self._dataset, self._split = dataset, split
+        self._data: dict[object, TrainingData] = {}
+        self._network_for = functools.lru_cache(_NETWORKS_KEPT)(
+            lambda recipe: _TrialNetwork(recipe, dataset, split, self._data_for)
+        )
+
+    def _data_for(self, stages: Stages) -> TrainingData:
+        """Trials with the same inputs share them. Only the latest are kept, so they have all the memory."""
+        recipe = stages.recipe
+        encoder = (stages.framing,) if stages.takes_pixels else (recipe.encoder, stages.dtype)
+        if (key := (recipe.window, recipe.augment, recipe.features, *encoder)) not in self._data:
+            self._data = {key: TrainingData(stages, self._dataset, self._split.train)}
+            self._data[key].require_learnable(self._split.train)
+        return self._data[key]
 
     def run(self, base: Recipe, settings: Mapping[str, Any]) -> tuple[float, float]:
         """The share of videos that are wrong, and their mean negative log probability."""
@@ -45,26 +59,28 @@ class TrialRunner:
             recipe = changed(base, settings).pinned(base)
         except HarjaxError as error:
             raise TrialFailedError(f"its settings do not go together ({error})") from error
-        # The classifier is no part of what trials share, so all stand under the same one.
+        # The rate, the momentum and the classifier are left out of the cache key.
         in_common = changed(recipe, {f"train.{name}": 0.5 for name in ADJUSTABLE}).pinned(recipe)
         try:
-            return self._rig_for(in_common.model_copy(update={"classifier": SoftmaxSettings()})).score(recipe)
+            return self._network_for(in_common.model_copy(update={"classifier": SoftmaxSettings()})).score(recipe)
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
             raise TrialFailedError("it ran out of device memory") from error
 
 
-class _Rig:
+class _TrialNetwork:
     """What is compiled and loaded for all trials that differ only in rate, momentum or classifier."""
 
-    def __init__(self, recipe: Recipe, dataset: Dataset, split: Split) -> None:
-        index, self._split = dataset.index, split
+    def __init__(
+        self, recipe: Recipe, dataset: Dataset, split: Split, data_for: Callable[[Stages], TrainingData]
+    ) -> None:
+        index, self._split, self._data_for = dataset.index, split, data_for
         self._classes, self._stages = index.classes, Stages(recipe, len(index.classes), index.fps, index.main_stream)
         self._training, self._validation = (
             labelled_clips(dataset, videos, recipe.streams) for videos in (split.train, split.test)
         )
-        self._examples = self._stages.examples(*self._training, memory_shares=_RIGS_KEPT)
+        data_for(self._stages)  # which refuses videos that leave too little to learn
         self._embedder = Embedder(self._stages, {})
         # Trials that differ only in the classifier share one network, and its embeddings.
         self._trained = functools.lru_cache(1)(self._train if recipe.trains else lambda _: {"params": {}})
@@ -95,25 +111,24 @@ class _Rig:
 
     @functools.cached_property
     def _trainer(self) -> Trainer:
-        steps = self._stages.recipe.train.total_steps(self._stages.count_windows(self._training[0]))
-        return self._stages.trainer(steps, adjustable=True)
+        return self._stages.trainer()
 
     @functools.cached_property
     def _first_state(self) -> TrainState:
-        return jax.device_get(self._trainer.start(self._stages.first_variables()))
+        return jax.device_get(self._trainer.first_state(self._stages.first_variables()))
 
     def _train(self, values: tuple[float, ...]) -> dict[str, Any]:
-        trainer, first = self._trainer, self._first_state
-        optimizer = first.optimizer._replace(hyperparams=dict(zip(ADJUSTABLE, map(np.float32, values), strict=True)))
-        state = trainer.mesh.replicate(first._replace(optimizer=optimizer))
-        batches, loss = self._examples.batches(trainer.settings.batch_size, trainer.settings.seed), 0.0
-        with closing(batches), closing(DeviceFeed(batches, trainer.mesh.distribute)) as feed:
-            for step in range(trainer.steps):
-                state, metrics = trainer.step(state, feed.next(running=state.step)[0])
-                if not math.isfinite(loss):  # that of the step before, so that the devices never wait
-                    raise TrialFailedError(f"it diverged at step {step}")
-                loss = metrics["loss"]
-        return join_frozen(state.variables)
+        trainer, data, videos = self._trainer, self._data_for(self._stages), self._split.train
+        adjusted: dict[str, Any] = dict(zip(ADJUSTABLE, values, strict=True))
+        settings = dataclasses.replace(trainer.settings, **adjusted)
+        state, steps = trainer.mesh.replicate(self._first_state), data.steps(videos, settings)
+        with closing(data.feed(videos, trainer, state, range(steps))) as feed:
+            dispatcher = Dispatcher(trainer, feed, state, schedule_of(settings, steps))
+            try:
+                dispatcher.run_to(steps)
+            except NotFiniteError as error:
+                raise TrialFailedError(str(error)) from None
+        return join_frozen(dispatcher.state.variables)
 
 
 def _finite(outputs: np.ndarray) -> np.ndarray:

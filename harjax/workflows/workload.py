@@ -1,51 +1,56 @@
 """A network's inference and training, on one batch of random frames. It needs only what the networks need."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import jax
 import numpy as np
 
+from harjax.training.dispatch import Dispatcher, Row
+from harjax.training.feed import Feed, ResidentFeed
+from harjax.training.settings import ADJUSTABLE
 from harjax.training.trainer import Trainer
 
 _ROUNDS = 5
 
 
-class Workload:
-    """`score` maps windows to their outputs, as `predict` does. `batch` holds what `trainer` takes."""
+class Inference:
+    """`score` maps windows to their outputs, as `predict` does."""
 
-    def __init__(
-        self,
-        score: Callable[[Iterable[np.ndarray]], Iterator[np.ndarray]],
-        windows: np.ndarray,
-        variables: dict[str, Any],
-        trainer: Trainer | None = None,
-        batch: dict[str, np.ndarray] | None = None,
-    ) -> None:
-        self._score, self.windows, self.variables, self.trainer, self.batch = score, windows, variables, trainer, batch
-        if trainer:
-            self._state, self._batch_on_device = trainer.start(variables), trainer.mesh.distribute(batch)
+    def __init__(self, score: Callable[[Iterable[np.ndarray]], Iterator[np.ndarray]], windows: np.ndarray) -> None:
+        self._score, self.windows = score, windows
 
-    def infer(self, batches: int = 1) -> np.ndarray:
+    def __call__(self, batches: int = 1) -> np.ndarray:
         """From frames on the host to outputs on the host. Gives the last batch's."""
         outputs = list(self._score(window for _ in range(batches) for window in self.windows))
         return np.stack(outputs[-len(self.windows) :])
 
-    def infer_one(self, times: int = 1) -> None:
-        for _ in range(times):
-            list(self._score(self.windows[:1]))
 
-    def train(self, batches: int = 1, next_batch: Callable[[Any], Any] | None = None) -> float:
-        """Whole steps: augmentation, gradient and update. Gives the last one's loss."""
-        assert self.trainer is not None
-        metrics: dict[str, Any] = {}
-        for _ in range(batches):
-            before, batch = metrics, next_batch(self._state.step) if next_batch else self._batch_on_device
-            self._state, metrics = self.trainer.step(self._state, batch)
-            jax.block_until_ready(before)  # as `fit` does; a long queue can deadlock the collectives of CPU devices
-        return float(metrics["loss"])
+class Training:
+    """Whole steps, as `train` takes them: gathering, augmentation, gradient and update, at a constant rate."""
+
+    def __init__(self, trainer: Trainer, variables: dict[str, Any], feed: Feed) -> None:
+        state = trainer.mesh.replicate(trainer.first_state(variables))
+        schedule = {name: np.broadcast_to(np.float32(getattr(trainer.settings, name)), 2**31) for name in ADJUSTABLE}
+        self._dispatcher, self._loss = Dispatcher(trainer, feed, state, schedule, report=self._note), np.nan
+
+    def __call__(self, batches: int = 1) -> float:
+        """Gives the last step's loss."""
+        self._dispatcher.restart_clock()
+        self._dispatcher.run_to(self._dispatcher.step + batches)
+        return self._loss
+
+    def _note(self, rows: list[Row]) -> None:
+        self._loss = rows[-1]["loss"] if rows else np.nan
+
+
+def repeating_feed(trainer: Trainer, windows: np.ndarray, labels: np.ndarray) -> Feed:
+    """One resident batch, again and again."""
+    rows = np.arange(windows.shape[0] * windows.shape[1], dtype=np.int32).reshape(windows.shape[:2])
+    table = trainer.mesh.replicate(windows.reshape(rows.size, -1))
+    return ResidentFeed(trainer, table, itertools.repeat({"rows": rows, "labels": labels}))
 
 
 def rate(work: Callable[[int], object], round_seconds: float) -> float:

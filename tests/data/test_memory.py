@@ -1,15 +1,20 @@
 import itertools
+from collections import Counter
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import harjax
 from harjax.data import Window, batches, codec
-from harjax.data.memory import RememberedClip, _job_limits, remembered
+from harjax.data.decoders import Decoders
+from harjax.data.memory import FrameCache, _job_limits, budget
 from harjax.data.pipeline import Examples
+from harjax.data.table import FrameTable
 from harjax.data.windows import Sampler
 from harjax.errors import HarjaxError
-from harjax.training.monitor import Hunger
+from harjax.training.monitor import InputStallMonitor
 from harjax.video.clips import ArrayClip, MappedClip
 from tests.support import touch
 
@@ -28,13 +33,26 @@ def test_frames_in_memory_are_the_same_frames_and_are_decoded_once(data, monkeyp
     assert len(decoded) < 1.2 * frames < 60 * 8 * 4
 
 
-def test_as_many_clips_are_kept_as_fit(monkeypatch):
-    clips = [ArrayClip(np.zeros((length, 10), np.uint8)) for length in (4, 9, 5, 2)]
-    monkeypatch.setenv("HARJAX_FRAME_MEMORY_GB", "1e-7")
-    assert [isinstance(clip, RememberedClip) for clip in remembered(clips, (10,))] == [True, False, True, False]
+@given(st.integers(0, 25), st.lists(st.lists(st.integers(0, 19), min_size=4, max_size=4), min_size=1, max_size=6))
+def test_a_cache_of_any_size_gives_the_frames_and_decodes_again_only_what_does_not_fit(room, batches):
+    frames, read = np.arange(60, dtype=np.uint8).reshape(20, 3), []
+    clips = [
+        MappedClip(ArrayClip(part), lambda some: (read.append(each[0] // 3) or each for each in some))
+        for part in np.split(frames, [4, 13])
+    ]
+    table = FrameTable(clips, [range(len(clip)) for clip in clips], None)
+    cache = FrameCache(table, Decoders(table, 0), 3 * room)
+    read.clear()
+    for rows in np.reshape(batches, (-1, 2, 2)):
+        np.testing.assert_array_equal(cache.gather(rows), frames[rows])
+    times = Counter(row for rows in batches for row in set(rows))
+    assert Counter(read) == {row: 1 if row < room else count for row, count in times.items()}
+
+
+def test_a_budget_must_be_a_number(monkeypatch):
     monkeypatch.setenv("HARJAX_FRAME_MEMORY_GB", "lots")
     with pytest.raises(HarjaxError, match="number of gigabytes"):
-        remembered(clips, (10,))
+        budget()
 
 
 def test_a_jobs_limit_is_found_above_its_own_control_group(tmp_path):
@@ -56,12 +74,14 @@ def test_a_host_reads_only_its_rows_of_each_batch():
     second = list(itertools.islice(examples.batches(8, 0, 3, (1, 2)), 2))
     ours, whole = set(read), list(itertools.islice(examples.batches(8, 0, 3), 2))
     np.testing.assert_equal(second, [{name: rows[4:] for name, rows in batch.items()} for batch in whole])
-    assert ours.isdisjoint(label for batch in whole for label in batch["labels"][:4])
+    assert (ours - {0}).isdisjoint(  # clip 0 gives the frames' shape
+        label for batch in whole for label in batch["labels"][:4]
+    )
 
 
 @pytest.mark.parametrize(("first_epoch", "later", "warnings"), [(0.09, 0.009, 0), (0, 0.012, 1)])
 def test_waiting_for_data_is_warned_of_once_but_not_while_the_memory_fills(first_epoch, later, warnings, capsys):
-    hunger = Hunger(100)
+    monitor = InputStallMonitor(100)
     for step in range(400):
-        hunger.add(0.1, first_epoch if step < 100 else later)
+        monitor.add(0.1, first_epoch if step < 100 else later)
     assert capsys.readouterr().err.count("HARJAX_FRAME_MEMORY_GB") == warnings

@@ -9,7 +9,7 @@ import harjax
 from harjax.data import Dataset, Window
 from harjax.data.pipeline import Examples
 from harjax.data.windows import Sampler
-from harjax.video.clips import ArrayClip
+from harjax.video.clips import ArrayClip, DescribedClip
 from tests.support import CLASSES, numbered, numbers_in
 
 
@@ -34,7 +34,7 @@ def test_windows(sampling, length, expected):
 
 @given(st.integers(1, 20), st.integers(1, 20), st.integers(0, 99))
 def test_a_random_frame_comes_from_each_segment(frames, segment, seed):
-    indices = Sampler(Window(frames), 25).indices(frames * segment, 0, np.random.default_rng(seed))
+    indices = drawn(Window(frames), frames * segment, 1, seed)[0]
     assert [index // segment for index in indices] == list(range(frames))
 
 
@@ -44,6 +44,12 @@ def test_a_random_frame_comes_from_each_segment(frames, segment, seed):
 )
 def test_three_frames_a_second(fps, length, expected):
     assert Sampler(Window(1, 32, "consecutive", rate=3), fps).sampled(length) == expected
+
+
+def drawn(window, length, count, seed=0, **options):
+    """The frames of training windows from one clip."""
+    examples = Examples([ArrayClip(np.arange(length))], [0], Sampler(window, 25), **options)
+    return examples.index_batches(count, seed)[0]["rows"]
 
 
 def examples():
@@ -70,6 +76,19 @@ def test_a_batch_depends_only_on_the_seed_and_its_number():
     assert take(examples().batches(3, seed=2), 9) != whole
 
 
+@pytest.mark.parametrize("jitter", [False, True])
+def test_a_subset_draws_what_it_would_alone_and_mirrors_about_half(jitter):
+    clips = [
+        DescribedClip(*(ArrayClip(sign * np.arange(100 * n, 100 * n + 9 + n)) for sign in (1, -1))) for n in range(1, 7)
+    ]
+    options, some = {"sampler": Sampler(Window(3), 25), "jitter": jitter, "flip": True}, [4, 1, 2]
+    shared = next(Examples(clips, range(6), **options).of_clips(some).batches(200, 0))
+    np.testing.assert_equal(shared, next(Examples([clips[n] for n in some], some, **options).batches(200, 0)))
+    np.testing.assert_array_equal(abs(shared["frames"]) // 100 - 1, shared["labels"][:, None].repeat(3, 1))
+    assert 0.4 < np.mean(shared["frames"] < 0) < 0.6
+    assert jitter or shared["frames"][shared["labels"] == 1][0].tolist() in ([201, 205, 209], [-201, -205, -209])
+
+
 def test_batches_of_a_prepared_dataset(data):
     batch = next(harjax.data.batches(data, 30, Window(4, 16)))
     assert (batch["frames"].dtype, batch["frames"].shape) == (np.uint8, (30, 4, 16, 16, 3))
@@ -82,5 +101,4 @@ def test_windows_start_a_hop_apart_or_anywhere_with_a_shift(frames, hop, length)
     sampler = Sampler(Window(frames, 32, "consecutive", hop=hop), 25)
     expected = [list(range(start, start + frames)) for start in range(0, length - frames + 1, hop)]
     assert [window.tolist() for window in sampler.cut(ArrayClip(np.arange(length)))] == expected
-    rng = np.random.default_rng(0)
-    assert {sampler.indices(length, 0, rng, shift=True)[0] for _ in range(600)} == set(range(length - frames + 1))
+    assert set(drawn(sampler.window, length, 600, shift=True)[:, 0]) == set(range(length - frames + 1))

@@ -4,33 +4,59 @@ import re
 import jax
 import numpy as np
 import pytest
+from flax import linen as nn
 
-from harjax.recipe_files import load_recipe, shipped_recipes
+from harjax import models
+from harjax.recipe_files import load_recipe
 from harjax.stages import Stages
-from harjax.training.step import TrainState
+from harjax.training.step import variable_shapes
 from tests.support import TINY
 
 
 def traced(name, overrides):
     stages = Stages(load_recipe(name, overrides).pinned(), 3)
-    trainer = stages.trainer(10)
-    variables = stages.first_variables() if stages.recipe.backbone else stages.stored_shapes()
-    state = TrainState(np.int32(0), variables, jax.eval_shape(trainer.optimizer.init, variables["params"]))
-    frames = jax.ShapeDtypeStruct(
-        (4, *stages.training_shape), np.uint8 if len(stages.training_shape) > 2 else np.float32
-    )
-    return trainer.step.trace(state, {"frames": frames, "labels": np.zeros(4, np.int32)}), variables
+    trainer, variables = stages.trainer(), stages.variable_shapes()
+    state, table = trainer.state_shapes(variables), trainer.table_shape(99, stages.input_dtype)
+    return trainer.resident_steps.trace(*trainer.resident_arguments(state, table)), variables
 
 
-@pytest.mark.parametrize("name", [name for name in shipped_recipes() if load_recipe(name).trains])
-def test_every_recipes_step_lowers_for_cuda_and_tpu(name, weights):
-    overrides = {"train.batch_size": 4, "train.dtype": "bfloat16"}
+def rounded_products(text):
+    """Those that take float32 and leave their precision to the hardware."""
+    lines = re.findall(r".*stablehlo\.(?:dot_general|convolution).*", text)
+    return [line for line in lines if re.search(r": \(tensor<[^>]*f32>", line) and "HIGHEST" not in line]
+
+
+# The others differ from one of these only in sizes.
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        *((name, "float32") for name in ("da_cnn_bigru", "inbrwsa", "mhi_cnn3d", "dinov2_bigru", "vit_lstm")),
+        *((name, "bfloat16") for name in ("da_cnn_bigru_paper", "inbrwsa_paper", "mhi_cnn3d", "vit_lstm")),
+    ],
+)
+def test_steps_lower_for_cuda_and_tpu_and_keep_float32_whole(name, dtype, weights):
+    overrides = {"train.batch_size": 4, "train.dtype": dtype}
     if load_recipe(name).encoder.kind == "pretrained":
         overrides |= {"encoder.weights": weights, "encoder.output": "features", "window.size": 0}
         overrides |= {"encoder.train_blocks": 1} if name == "vit_lstm" else {}
-    text = traced(name, overrides)[0].lower(lowering_platforms=("cuda", "tpu")).as_text()
-    assert "all_reduce" in text
-    assert "optimization_barrier" not in text or "train_blocks" in str(overrides)  # the CPU's rewrites stay there
+    step = traced(name, overrides)[0]
+    for platform in ("cuda", "tpu"):
+        text = step.lower(lowering_platforms=(platform,)).as_text()
+        assert "all_reduce" in text
+        assert "dot_general" in text
+        assert rounded_products(text) == []
+
+
+@pytest.mark.parametrize(
+    "module",
+    [models.ResNet(logits=True), models.VGGPose(), models.LightPose(), nn.Conv(1, 1)],
+    ids=lambda m: type(m).__name__,
+)
+def test_frozen_networks_keep_float32_whole_under_a_users_own_jit(module):
+    frames = jax.ShapeDtypeStruct((2, 16, 16, 3), np.uint8)
+    traced = jax.jit(module.apply).trace(variable_shapes(module, frames.shape[1:]), frames)
+    is_stock = isinstance(module, nn.Conv)  # which shows that the check can fail
+    assert bool(rounded_products(traced.lower(lowering_platforms=("tpu",)).as_text())) == is_stock
 
 
 def test_the_compiled_step_sums_only_gradients_statistics_and_metrics():

@@ -76,7 +76,7 @@ def test_gradients_are_those_of_the_mean_loss_with_plain_operations(batch_norm, 
         logits, _ = module.apply({**variables, "params": params}, BATCH["frames"], True, mutable=["batch_stats"])
         return -jax.nn.log_softmax(logits)[np.arange(8), BATCH["labels"]].mean()
 
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, cpu, default: default(*arguments))
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, default, **_: default(*arguments))
     expected_loss, expected = jax.jit(jax.value_and_grad(loss))(variables["params"])
     assert metrics["loss"] == pytest.approx(float(expected_loss), abs=1e-5)
     assert distance(state.optimizer, expected) < 1e-3
@@ -103,7 +103,7 @@ def test_devices_remat_and_accumulation_leave_a_fine_tuning_step_unchanged():
 
 def test_the_encoder_learns_at_its_share_of_the_rate():
     params = {"encoder": {"kernel": np.ones(2)}, "head": {"kernel": np.ones(2)}}
-    optimizer = TrainSettings(learning_rate=0.5).build_optimizer(10, encoder_share=0.1)
+    optimizer = TrainSettings().build_optimizer(0.5, 0.9, encoder_share=0.1)
     updates, _ = optimizer.update(params, optimizer.init(params), params)
     np.testing.assert_allclose(jax.tree.leaves(updates), [[-0.05] * 2, [-0.5] * 2], rtol=1e-4)
 
@@ -123,8 +123,7 @@ def test_a_batch_that_devices_cannot_share_uses_fewer():
 
 @pytest.mark.parametrize("steps", [1, 5, 100])
 def test_the_rate_warms_up_and_decays_but_is_never_zero(steps):
-    schedule = TrainSettings(learning_rate=0.5, schedule="cosine", warmup=0.1).rate_schedule(steps)
-    rates, peak = np.array(schedule(np.arange(steps))), steps // 10
+    rates, peak = TrainSettings(learning_rate=0.5, schedule="cosine", warmup=0.1).rates(steps), steps // 10
     assert rates[peak] == 0.5
     assert (np.diff(rates[: peak + 1]) > 0).all()
     np.testing.assert_allclose(
@@ -133,16 +132,30 @@ def test_the_rate_warms_up_and_decays_but_is_never_zero(steps):
     assert rates.min() > 0
 
 
+@pytest.mark.parametrize(
+    ("schedule", "rest"),
+    [
+        ("constant", optax.constant_schedule(0.5)),
+        ("cosine", optax.cosine_decay_schedule(0.5, 25)),
+        ("exponential", optax.exponential_decay(0.5, 8, 0.95, staircase=True)),
+    ],
+)
+def test_the_rates_are_optaxs(schedule, rest):
+    expected = optax.join_schedules([optax.linear_schedule(0.5 / 7, 0.5, 6), rest], [6])(np.arange(31))
+    rates = TrainSettings(epochs=4, learning_rate=0.5, schedule=schedule, warmup=0.2).rates(31)
+    np.testing.assert_allclose(rates, expected, atol=1e-6)
+
+
 def test_only_kernels_decay():
     params = start(True).variables["params"]
-    optimizer = TrainSettings(weight_decay=0.1).build_optimizer(10)
+    optimizer = TrainSettings(weight_decay=0.1).build_optimizer(1e-3, 0.9)
     updates, _ = jax.jit(optimizer.update)(jax.tree.map(np.zeros_like, params), optimizer.init(params), params)
     decayed = {path[-1].key for path, leaf in jax.tree.leaves_with_path(updates) if leaf.any()}
     assert decayed == {"kernel", "recurrent_kernel"}
 
 
 @pytest.mark.parametrize("name", ["adam", "sgd", "rmsprop"])
-def test_each_optimiser_follows_its_formula_whether_adjustable_or_not(name):
+def test_each_optimiser_follows_its_formula(name):
     gradients, weight, first, second = [0.5, -2.0, 1.0], 1.0, 0.0, 0.0
     for step, gradient in enumerate(gradients, start=1):
         if name == "adam":
@@ -153,11 +166,10 @@ def test_each_optimiser_follows_its_formula_whether_adjustable_or_not(name):
             direction = first = 0.6 * first + gradient / (np.sqrt(second) if name == "rmsprop" else 1)
         weight -= 0.1 * (direction + 0.2 * weight)
 
-    settings = TrainSettings(optimizer=name, learning_rate=0.1, momentum=0.6, weight_decay=0.2)
-    for optimizer in (settings.build_optimizer(3), settings.build_adjustable_optimizer(3)):
-        params = {"kernel": np.float32(1)}
-        state = optimizer.init(params)
-        for gradient in gradients:
-            updates, state = optimizer.update({"kernel": np.float32(gradient)}, state, params)
-            params = optax.apply_updates(params, updates)
-        assert params["kernel"] == pytest.approx(weight, abs=1e-4)
+    optimizer = TrainSettings(optimizer=name, weight_decay=0.2).build_optimizer(np.float32(0.1), np.float32(0.6))
+    params = {"kernel": np.float32(1)}
+    state = optimizer.init(params)
+    for gradient in gradients:
+        updates, state = optimizer.update({"kernel": np.float32(gradient)}, state, params)
+        params = optax.apply_updates(params, updates)
+    assert params["kernel"] == pytest.approx(weight, abs=1e-4)

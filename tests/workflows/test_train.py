@@ -7,13 +7,15 @@ import subprocess
 import time
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 import harjax
 from harjax import HarjaxError
-from harjax.training.trainer import Trainer
+from harjax.training import trainer
+from tests.pretrained import quick
 from tests.support import ROOT, TINY, class_folders, command, contents, python, set_options
 
 LONGER = {**TINY, "train.epochs": 100}
@@ -44,11 +46,13 @@ def start_and_reach(arguments, run, step):
     return process
 
 
-def test_a_run_that_is_killed_and_stopped_ends_like_an_unbroken_one(data, tmp_path):
+def test_a_resident_run_that_is_killed_and_stopped_ends_like_an_unbroken_streamed_one(data, tmp_path, monkeypatch):
     run = tmp_path / "broken"
     arguments = command("train", "da_cnn_bigru", "--data", data, "--out", run, "--protocol=by-video:3")
     arguments += set_options(LONGER)
-    unbroken = train(data, tmp_path / "unbroken", overrides=LONGER)
+    with monkeypatch.context() as patch:
+        patch.setenv("HARJAX_DEVICE_MEMORY_GB", "0")
+        unbroken = train(data, tmp_path / "unbroken", overrides=LONGER)
 
     # Saving at every step makes the kill land in a save.
     with start_and_reach([*arguments, "--checkpoint-seconds=0"], run, 6) as process:
@@ -110,21 +114,29 @@ def test_other_settings_or_data_are_refused(run, data, tmp_path):
     assert contents(run) == before
 
 
-def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(data, tmp_path, monkeypatch):
-    original = Trainer.__init__
+def ruin_the_weights(monkeypatch, at_step, factor):
+    make_step = trainer.make_step
 
-    def ruin_the_weights_at_step_four(trainer, *arguments):
-        original(trainer, *arguments)
-        step = trainer.step
-
+    def make_ruinous(*arguments, **options):
         def ruinous(state, batch):
-            state, metrics = step(state, batch)
-            scale = 1e30 if state.step == 4 else 1  # finite, but the next loss is not
+            state, metrics = make_step(*arguments, **options)(state, batch)
+            scale = jnp.where(state.step == at_step, factor, 1)
             return state._replace(variables=jax.tree.map(lambda leaf: leaf * scale, state.variables)), metrics
 
-        trainer.step = ruinous
+        return ruinous
 
-    monkeypatch.setattr(Trainer, "__init__", ruin_the_weights_at_step_four)
+    monkeypatch.setattr(trainer, "make_step", make_ruinous)
+
+
+def test_a_nan_inside_a_dispatch_is_found_at_its_own_step(data, weights, tmp_path, monkeypatch):
+    ruin_the_weights(monkeypatch, at_step=17, factor=np.inf)
+    with pytest.raises(HarjaxError, match=r"NaN or infinite at step 18\. The checkpoint of step 4 is kept"):
+        harjax.train("dinov2_linear", data, tmp_path, overrides=quick(weights))
+    assert [row["step"] for row in metrics(tmp_path)] == list(range(1, 18))
+
+
+def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(data, tmp_path, monkeypatch):
+    ruin_the_weights(monkeypatch, at_step=4, factor=1e30)  # finite, but the next loss is not
     with pytest.raises(HarjaxError, match=r"NaN or infinite at step 5\. The checkpoint of step 3 is kept"):
         train(data, tmp_path / "run", checkpoint_seconds=0)
     answer = harjax.load(tmp_path / "run").predict(np.zeros((4, 16, 16, 3), np.uint8))
@@ -142,5 +154,8 @@ def test_a_profile_holds_five_steps_and_changes_nothing(run, data, tmp_path):
     train(data, tmp_path, overrides=TINY, profile=True)
     (trace,) = (tmp_path / "profile").rglob("*.xplane.pb")
     lines = [line for plane in jax.profiler.ProfileData.from_file(str(trace)).planes for line in plane.lines]
-    assert sum(event.name == "PjitFunction(step)" for line in lines for event in line.events) in (5, 10)  # may nest
+    assert sum(event.name == "PjitFunction(jit(_resident_steps))" for line in lines for event in line.events) in (
+        5,
+        10,
+    )  # may nest
     assert [row["loss"] for row in metrics(tmp_path)] == [row["loss"] for row in metrics(run)]

@@ -103,8 +103,8 @@ def test_trials_that_diverge_cost_only_themselves(data, tmp_path):
 
 
 def test_a_search_over_the_classifier_trains_one_network(data, tmp_path, monkeypatch):
-    trained, train = [], trials._Rig._train
-    monkeypatch.setattr(trials._Rig, "_train", lambda *all: trained.append(1) or train(*all))
+    trained, train = [], trials._TrialNetwork._train
+    monkeypatch.setattr(trials._TrialNetwork, "_train", lambda *all: trained.append(1) or train(*all))
     fixed = {"train__momentum": 0.9, "train__learning_rate": 0.01, "classifier__kind": "shallow"}
     tune(data, tmp_path, search__classifier__penalty={"low": 0.01, "high": 10}, **fixed)
     assert (len(trained), len({trial["loss"] for trial in done(tmp_path)}) > 2) == (1, True)
