@@ -1,5 +1,6 @@
 """The networks that are timed, on random weights. Nothing here needs TFDS, grain, PyAV, pydantic or a download."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,14 +12,17 @@ from jax.extend.core import Jaxpr
 from jax.typing import DTypeLike
 
 from harjax import models
-from harjax.inference.scorer import window_scorer, windows_at_once
-from harjax.ops.device_map import DeviceMap, frames_at_once
+from harjax.inference.scorer import window_batch_sizes, window_scorer
+from harjax.models.layers import PIXEL_DEVIATION, PIXEL_MEAN
+from harjax.ops.backend import platform
+from harjax.ops.device_map import DeviceMap, batch_sizes, frames_at_once
 from harjax.training.settings import TrainSettings
 from harjax.training.step import init_variables, variable_shapes
 from harjax.training.trainer import Trainer
-from harjax.workflows.workload import Workload
+from harjax.workflows.workload import Training, repeating_feed
 
 CLASSES = 101
+_IN_FLIGHT = 2
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,8 @@ class Network:
 
     build: Callable[[DTypeLike], nn.Module]
     shape: tuple[int, ...]
-    batch: int  # on a CPU
+    cpu_batch: int
+    accelerator_batches: tuple[int, ...] = ()  # of which each framework takes its best
     # At their recipes' rates, Adam's first step on noise magnifies rounding until two losses cannot be compared.
     learning_rate: float = 1e-5
 
@@ -37,28 +42,67 @@ class Network:
 
     @property
     def frames(self) -> int:
-        return self.batch * (self.shape[0] if self.trains else 1)
+        """In one example."""
+        return self.shape[0] if self.trains else 1
 
-    def workload(self, dtype: DTypeLike) -> Workload:
-        module, rng = self.build(dtype), np.random.default_rng(0)
-        variables = jax.device_get(init_variables(module, self.shape))
-        windows = rng.integers(0, 256, (self.batch, *self.shape), np.uint8)
-        if not isinstance(module, models.ActionNetwork):
-            is_pose = isinstance(module, models.LightPose | models.VGGPose)
-            used = variables if isinstance(module, models.LightPose) else _with_kernels_cast(variables, dtype)
-            at_once = max(1, frames_at_once(True) // 8) if is_pose else frames_at_once(True)
-            return Workload(DeviceMap(module.apply, used, at_once), windows, variables)
-        scorer = window_scorer(module, variables, windows_at_once(module, self.shape[0]))
-        windows = windows if module.encoder else windows.view(np.int8)
-        settings = TrainSettings(batch_size=self.batch, learning_rate=self.learning_rate)
-        trainer = Trainer(module, settings, 1000, self.shape[0], settings.build_optimizer(1000))
-        batch = {"frames": windows, "labels": rng.integers(0, CLASSES, self.batch, np.int32)}
-        return Workload(lambda given: (row[:CLASSES] for row in scorer(given)), windows, variables, trainer, batch)
+    @property
+    def outputs(self) -> int | None:
+        """How many of its scorer's columns a peer gives too: the probabilities, without the embedding."""
+        return CLASSES if self.trains else None
+
+    def small(self) -> "Network":
+        """On small frames, for a rehearsal."""
+        side = 112 if self.shape[-2] == 224 else 32
+        return replace(self, shape=(*self.shape[:-3], side, side, 3))
+
+    def variables(self) -> dict[str, Any]:
+        return jax.device_get(init_variables(self.build(np.float32), self.shape))
+
+    def batch(self, size: int) -> dict[str, np.ndarray]:
+        frames = np.random.default_rng(0).integers(0, 256, (size, *self.shape), np.uint8)
+        is_signed = isinstance(module := self.build(np.float32), models.ActionNetwork) and module.encoder is None
+        labels = np.random.default_rng(1).integers(0, CLASSES, size, np.int32)
+        return {"frames": frames.view(np.int8) if is_signed else frames, "labels": labels}
+
+    def scorer(self, variables: dict[str, Any], dtype: DTypeLike, size: int = 0) -> DeviceMap:
+        """As `predict` builds it, or for batches of `size` on each device."""
+        module = self.build(dtype)
+        if isinstance(module, models.ActionNetwork):
+            return window_scorer(module, variables, [size] if size else window_batch_sizes(module, self.frames))
+        is_pose = isinstance(module, models.LightPose | models.VGGPose)
+        used = variables if isinstance(module, models.LightPose) else _with_kernels_cast(variables, dtype)
+        usual = [max(1, frames_at_once(True) // 8)] if is_pose else batch_sizes(frames_at_once(True))
+        return DeviceMap(module.apply, used, [size] if size else usual)
+
+    def inference(self, variables: dict[str, Any], dtype: DTypeLike, size: int) -> Callable[[int], np.ndarray]:
+        """Scores a resident batch so many times, and gives its outputs. A CPU takes it in its usual parts."""
+        scorer = self.scorer(variables, dtype, 0 if platform() == "cpu" else size)
+        frames, part_size = self.batch(size)["frames"], scorer.batch_sizes[-1]
+        padded = np.resize(frames, (size + -size % part_size, *self.shape))
+        parts = [scorer.mesh.distribute(part) for part in padded.reshape(-1, part_size, *self.shape)]
+
+        def infer(batches: int) -> np.ndarray:
+            outputs: deque[jax.Array] = deque(maxlen=max(len(parts), _IN_FLIGHT + 1))
+            for part in parts * batches:
+                outputs.append(scorer.function(scorer.variables, part))
+                if len(outputs) > _IN_FLIGHT:
+                    outputs[-1 - _IN_FLIGHT].block_until_ready()
+            return np.concatenate(list(outputs)[-len(parts) :])[:size, : self.outputs]
+
+        return infer
+
+    def trainer(self, dtype: DTypeLike, size: int) -> Trainer:
+        module: Any = self.build(dtype)
+        return Trainer(module, TrainSettings(batch_size=size, learning_rate=self.learning_rate), self.shape)
+
+    def training(self, variables: dict[str, Any], dtype: DTypeLike, size: int) -> Training:
+        trainer, batch = self.trainer(dtype, size), self.batch(size)
+        return Training(trainer, variables, repeating_feed(trainer, batch["frames"], batch["labels"]))
 
     def flops(self) -> float:
-        """Of the products and convolutions in one batch's forward pass, by their plain formulas."""
+        """Of the products and convolutions in one example's forward pass, by their plain formulas."""
         module, inputs = self.build(np.float32), np.zeros((1, *self.shape), np.uint8)
-        return self.batch * _flops(jax.make_jaxpr(module.apply)(variable_shapes(module, self.shape), inputs).jaxpr)
+        return _flops(jax.make_jaxpr(module.apply)(variable_shapes(module, self.shape), inputs).jaxpr)
 
 
 def _da_cnn(dtype: DTypeLike) -> nn.Module:
@@ -70,22 +114,33 @@ def _inbrwsa(dtype: DTypeLike) -> nn.Module:
     return models.ActionNetwork(encoder, models.MeanHead(CLASSES))
 
 
-_DINOV2_S = models.ViTArchitecture(width=384, heads=6, hidden=1536, patch=14, grid=16, layer_scale=True, labels=0)
+def _cnn3d(dtype: DTypeLike) -> nn.Module:
+    return models.ActionNetwork(None, models.CNN3D(CLASSES, dtype=dtype))
+
+
+DINOV2_S = models.ViTArchitecture(
+    width=384,
+    heads=6,
+    hidden=1536,
+    patch=14,
+    grid=37,
+    epsilon=1e-6,
+    layer_scale=True,
+    labels=0,
+    pixel_mean=PIXEL_MEAN,
+    pixel_deviation=PIXEL_DEVIATION,
+)
 
 NETWORKS = {
-    "da_cnn": Network(_da_cnn, (16, 112, 112, 3), 8, learning_rate=1e-3),
-    "inbrwsa": Network(_inbrwsa, (1, 224, 224, 3), 32),
-    "vit": Network(lambda dtype: models.VisionTransformer(dtype=dtype, logits=True), (224, 224, 3), 8),
-    "cnn3d": Network(lambda dtype: models.ActionNetwork(None, models.CNN3D(CLASSES, dtype=dtype)), (16, 64, 64, 3), 32),
-    "dinov2": Network(lambda dtype: models.VisionTransformer(_DINOV2_S, dtype), (224, 224, 3), 8),
-    "resnet18": Network(lambda dtype: models.ResNet(dtype=dtype), (224, 224, 3), 16),
-    "light_pose": Network(lambda _: models.LightPose(), (320, 512, 3), 8),
-    "vgg_pose": Network(models.VGGPose, (320, 512, 3), 2),
+    "da_cnn": Network(_da_cnn, (16, 112, 112, 3), 8, (32, 128), learning_rate=1e-3),
+    "inbrwsa": Network(_inbrwsa, (1, 224, 224, 3), 32, (64, 256)),
+    "vit": Network(lambda dtype: models.VisionTransformer(dtype=dtype, logits=True), (224, 224, 3), 8, (64, 256)),
+    "cnn3d": Network(_cnn3d, (16, 64, 64, 3), 32, (128, 512)),
+    "dinov2": Network(lambda dtype: models.VisionTransformer(DINOV2_S, dtype), (224, 224, 3), 8, (64, 256)),
+    "resnet18": Network(lambda dtype: models.ResNet(dtype=dtype), (224, 224, 3), 16, (64, 512)),
+    "light_pose": Network(lambda _: models.LightPose(), (320, 512, 3), 8, (8, 32)),
+    "vgg_pose": Network(models.VGGPose, (320, 512, 3), 2, (8, 32)),
 }
-
-
-def network(name: str, scale: int) -> Network:
-    return replace(NETWORKS[name], batch=NETWORKS[name].batch * scale)
 
 
 def _with_kernels_cast(variables: dict[str, Any], dtype: DTypeLike) -> dict[str, Any]:

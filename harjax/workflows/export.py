@@ -23,6 +23,7 @@ from harjax.workflows.outputs import output_path
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 
+@forms.using(attention="plain")  # a call to cuDNN cannot be serialised
 def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str, Any]:
     """Writes `out`, and gives the facts about its input, which it also writes to `out`.json.
 
@@ -45,8 +46,7 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str
         return dict(zip(model.classes, jax.vmap(of_window)(windows).T, strict=True))
 
     windows = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), window.frames, side, side, 3), jnp.uint8)
-    with forms.using(attention="plain"):  # a call to cuDNN cannot be serialised
-        artifact = jax.export.export(jax.jit(probabilities), platforms=PLATFORMS)(windows)
+    artifact = jax.export.export(jax.jit(probabilities), platforms=PLATFORMS)(windows)
     facts = {
         "recipe": model.run.recipe.name,
         "classes": model.classes,

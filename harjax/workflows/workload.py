@@ -11,6 +11,7 @@ import numpy as np
 from harjax.training.dispatch import Dispatcher, Row
 from harjax.training.feed import Feed, ResidentFeed
 from harjax.training.settings import ADJUSTABLE
+from harjax.training.step import TrainState
 from harjax.training.trainer import Trainer
 
 _ROUNDS = 5
@@ -41,6 +42,10 @@ class Training:
         self._dispatcher.restart_clock()
         self._dispatcher.run_to(self._dispatcher.step + batches)
         return self._loss
+
+    @property
+    def state(self) -> TrainState:
+        return self._dispatcher.state
 
     def _note(self, rows: list[Row]) -> None:
         self._loss = rows[-1]["loss"] if rows else np.nan

@@ -6,6 +6,7 @@ import pytest
 
 import harjax
 from harjax.errors import HarjaxError
+from tests.pretrained import quick
 from tests.support import python, tinted
 
 WITHOUT_HARJAX = """
@@ -49,3 +50,14 @@ def test_a_frozen_encoder_its_crop_and_a_shallow_classifier_go_into_the_export(d
     assert harjax.evaluate(knn).accuracy == 1
     with pytest.raises(HarjaxError, match=r"classifier\.kind=knn\) on the host"):
         harjax.export(knn, tmp_path / "other")
+
+
+def test_a_bfloat16_transformer_exports_from_a_host_that_would_attend_with_cudnn(data, weights, tmp_path, monkeypatch):
+    run = harjax.train("dinov2_linear", data, tmp_path / "run", overrides=quick(weights, train__dtype="bfloat16"))
+    frames = np.stack([tinted((120, 110, 40), 0, 4)[:, :20, :20]])
+    expected = harjax.load(run).predict(frames[0]).probabilities
+    monkeypatch.setattr("harjax.ops.attention.cuda_capability", lambda device: 9)
+    harjax.export(run, tmp_path / "m")
+    exported = jax.export.deserialize(bytearray((tmp_path / "m").read_bytes()))
+    assert "cudnn" not in exported.mlir_module()
+    assert {name: values.item() for name, values in exported.call(frames).items()} == pytest.approx(expected, abs=0.05)
