@@ -1,12 +1,11 @@
 """Every network against tuned PyTorch and OpenVINO, the input pipeline, and training end to end."""
 
 import argparse
-import json
-import os
 from pathlib import Path
-from typing import Any
 
-from benchmarks import device, summary
+from benchmarks import device, pipeline, summary
+from benchmarks.machine import choose_machine
+from benchmarks.results import Results
 
 
 def main() -> None:
@@ -20,35 +19,18 @@ def main() -> None:
     parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile; no fair comparison")
     options = parser.parse_args()
 
-    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # harjax would use every GPU, and its peers use one
-    machine = device.in_a_process(device.describe_machine)
-    results: dict[str, Any] = {"machine": machine, "networks": []}
-    if options.json and options.json.exists():
-        results = json.loads(options.json.read_text())
-        if any(results["machine"][key] != machine[key] for key in ("device", "dtype")):
-            raise SystemExit(
-                f"{options.json} holds the results of {results['machine']['device']}. Choose another name."
-            )
-
-    def save() -> None:
-        results["networks"].sort(key=lambda row: list(summary.TITLES).index(row["network"]))
-        if options.json:
-            options.json.write_text(json.dumps(results, indent=1) + "\n")
-
+    machine, effort = choose_machine(), device.Effort(options.rounds, options.turn_seconds, not options.eager_only)
+    results = Results(options.json, machine)
     for name in summary.TITLES if options.networks is None else options.networks:
-        rows = device.measure(name, results["machine"], options.rounds, options.turn_seconds, not options.eager_only)
-        results["networks"] = [*(row for row in results["networks"] if row["network"] != name), *rows]
-        save()
+        for task in summary.tasks_of(name):
+            results.add_row(device.measure(name, task, machine, effort))
     if options.videos:
-        from benchmarks import pipeline
-
-        trained = [row for row in results["networks"] if (row["network"], row["task"]) == ("da_cnn", "training")]
-        best_torch = summary.best(trained[0], "PyTorch") if trained else None
-        results |= pipeline.measure(options.videos, best_torch, options.rounds, options.turn_seconds)
-        save()
-    print(summary.markdown(results), end="")
+        results.update(input=pipeline.measure_input(options.videos, effort))
+        trained = results.row("da_cnn", "training")
+        results.update(end_to_end=pipeline.measure_training(options.videos, trained, machine["platform"], effort))
+    print(summary.markdown(results.content), end="")
     if options.docs:
-        summary.write_docs(results, options.docs)
+        summary.write_docs(results.content, options.docs)
 
 
 if __name__ == "__main__":

@@ -1,172 +1,199 @@
-"""Each network on the device alone, with its inputs in memory, against its peers."""
+"""Each network on the device alone, with its inputs resident, against its peers."""
 
 import functools
-import os
-import platform
-import re
-from importlib.metadata import version
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.turns import Timing, Work, new_process, take_turns
-from harjax.process import cpu_info, tune_for_cpu, usable_cores
+from benchmarks.machine import in_a_process, set_up_jax
+from benchmarks.turns import Contest, SetUp, Start, Timing, Work
 
-# The largest difference from harjax in a logit, a log probability or a loss. An accelerator's float32 is TF32.
+# The largest difference from harjax in a logit, a log probability or a loss.
 TOLERANCE = {"float32": 1e-3, "bfloat16": 0.25}
-_ACCELERATOR_SCALE = 8  # times a CPU's batch
+_HEATS = 3
+_FINALISTS = {"harjax": 1, "PyTorch": 3, "OpenVINO": 1}
 
 
-def in_a_process(function: Any, *arguments: Any) -> Any:
-    """So that this process starts no backend, and holds no device memory."""
-    with new_process() as process:
-        return process.submit(function, *arguments).result()
+@dataclass(frozen=True)
+class Effort:
+    rounds: int = 15
+    turn_seconds: float = 0.5
+    compiled: bool = True  # whether PyTorch is
+    seconds: float | None = None  # after which no contender may still be warming up
+    rehearsal: bool = False  # a CPU takes a GPU's course, on tiny batches
+
+    def deadline(self) -> float | None:
+        return self.seconds and time.monotonic() + self.seconds
 
 
-def _matmul_gflops(side: int, dtype: Any) -> float:
-    import jax
-    import jax.numpy as jnp
+def measure(name: str, task: str, machine: dict[str, Any], effort: Effort) -> dict[str, Any]:
+    deadline = effort.deadline()
+    alone = in_a_process(one_clip, name, effort.rehearsal) if task == "inference" else {}
+    is_cpu = machine["platform"] == "cpu" and not effort.rehearsal
+    start = in_a_process(shared_start, name, effort.rehearsal)
+    sizes = {"harjax" if is_cpu else f"harjax, batch {size}": size for size in start["batches"]}
+    settings: dict[str, peers.Setting] = {}
 
-    from harjax.ops.mesh import DataMesh
-    from harjax.workflows.workload import rate
+    def torch_contenders(some: list[peers.Setting]) -> dict[str, SetUp]:
+        titled = {peers.title(name, each): each for each in some}
+        settings.update(titled)
+        sizes.update({title: each.batch for title, each in titled.items()})
+        work = functools.partial(peers.torch_work, name, task, start["params"], start["batch"])
+        return {title: functools.partial(work, each, machine["platform"]) for title, each in titled.items()}
 
-    mesh, square = DataMesh(), jnp.full((side, side), 0.01, dtype)
-    arguments = mesh.replicate(square), mesh.distribute(jnp.tile(square, (mesh.size, 1)))
-    product = mesh.compile_map(lambda weights, rows: rows @ weights)
+    def ranked() -> list[str]:
+        """After a few heats, which only each framework's fastest survive."""
+        heats = contest.time(min(_HEATS, effort.rounds))
+        order = sorted(heats, key=lambda title: heats[title].median / sizes[title])
+        contest.keep(finalists(order))
+        return order
 
-    def multiply(count: int) -> None:
-        result = None
-        for _ in range(count):
-            before, result = result, product(*arguments)
-            jax.block_until_ready(before)
-        jax.block_until_ready(result)
+    # On a GPU each warms up alone, since autotuning times kernels.
+    with closing(Contest(effort.turn_seconds)) as contest:
+        contest.enter(
+            {title: functools.partial(harjax_work, name, task, size, effort.rehearsal) for title, size in sizes.items()}
+        )
+        if not contest.starts:
+            raise SystemExit(f"{name}, {task}: {contest.failures}")
+        if not (no_peer := _why_no_peer(name, machine["platform"])):
+            like, at_once = start["setting"], 2 if is_cpu else 1
+            first = peers.first_settings(name, task, like, start["batches"], is_cpu)
+            contest.enter(torch_contenders(first), at_once, deadline)
+            best = first if is_cpu else [settings[title] for title in ranked() if title in settings] or first
+            contest.enter(torch_contenders(peers.later_settings(best, is_cpu, effort.compiled)), at_once, deadline)
+            if is_cpu and task == "inference":
+                others = peers.openvino_contenders(name, start["params"], start["batch"]["frames"], like)
+                sizes.update(dict.fromkeys(others, like.batch))
+                contest.enter(others, at_once, deadline)
+            ranked()
+        timings = contest.time(effort.rounds)
 
-    multiply(1)
-    return rate(multiply, 1.0) * mesh.size * 2 * side**3 / 1e9
-
-
-def describe_machine() -> dict[str, Any]:
-    _set_up_jax()
-    import jax
-
-    from harjax.ops.backend import resolve_dtype
-    from harjax.ops.mesh import DataMesh
-
-    mesh, dtype, is_cpu = DataMesh(), resolve_dtype("auto"), jax.default_backend() == "cpu"
-    cpu = re.findall(r"model name\s*: (.*)", cpu_info())[:1] or [platform.machine()]
+    # In training, the second loss follows an update, so it checks the gradients too.
+    compared = differences(contest.starts, sizes, np.log if task == "inference" and start["trains"] else np.asarray)
+    if problem := unfair(contest.starts, compared, TOLERANCE[machine["dtype"]]):
+        raise SystemExit(f"{name}, {task}: {problem}")
+    ours = next(title for title in timings if title.startswith("harjax"))
+    flops = start["flops"] * sizes[ours] * (3 if task == "training" else 1) / timings[ours].median
     return {
-        "device": f"{usable_cores()} cores of {cpu[0]}" if is_cpu else str(mesh),
-        "platform": jax.default_backend(),
-        "dtype": dtype.name,
-        "matmul_gflops": max(_matmul_gflops(side, dtype) for side in ((512, 1024, 2048) if is_cpu else (4096, 8192))),
-        "versions": {"python": platform.python_version()}
-        | {name: version(name) for name in ("jax", "torch", "openvino") if find_spec(name)},
+        "network": name,
+        "task": task,
+        "tried": list(contest.starts),
+        "failed": contest.failures,
+        "no_peer": no_peer,
+        "batch_shape": (sizes[ours], *start["batch"]["frames"].shape[1:]),
+        "compile_seconds": contest.starts[ours].seconds - timings[ours].median,
+        "share_of_ceiling": flops / 1e9 / machine["matmul_gflops"],
+        **alone,
+        "contenders": {
+            "harjax" if title == ours else title: figures(each, sizes[title] * start["frames"])
+            | {"difference": compared.get(title)}
+            | ({"setting": asdict(settings[title])} if title in settings else {})
+            for title, each in timings.items()
+        },
     }
 
 
-def measure(
-    name: str, machine: dict[str, Any], rounds: int, turn_seconds: float, compiled: bool
-) -> list[dict[str, Any]]:
-    """A row for inference, and one for training if the network trains."""
-    start, rows = in_a_process(shared_start, name), []
-    if not (gap := start["alone"].get("difference_from_float32", 0)) <= TOLERANCE[start["dtype"]]:
-        raise SystemExit(f"{name}: in {start['dtype']}, its outputs are {gap} from those in float32.")
-    for task in ("inference", "training") if start["trains"] else ("inference",):
-        contenders: dict[str, Any] = {
-            "harjax": functools.partial(harjax_work, name, task),
-            **peers.contenders(name, task, start, compiled),
-        }
-        timings = take_turns(contenders, rounds, turn_seconds, finalists if len(contenders) > 1 else None)
-        # In training, the second loss follows an update, so it checks the gradients too.
-        compared = differences(timings, np.log if task == "inference" and start["trains"] else np.asarray)
-        if wrong := {peer: gap for peer, gap in compared.items() if not gap <= TOLERANCE[start["dtype"]]}:
-            raise SystemExit(f"{name}, {task}: the outputs differ, so these are not timings of one network: {wrong}")
-        ours = timings["harjax"]
-        flops = start["flops"] * (3 if task == "training" else 1) / ours.median
-        rows.append(
-            {
-                "network": name,
-                "task": task,
-                "tried": list(contenders),
-                "batch_shape": start["inference"].shape,
-                "compile_seconds": ours.first_seconds - ours.median,
-                "share_of_ceiling": flops / 1e9 / machine["matmul_gflops"],
-                **(start["alone"] if task == "inference" else {}),
-                "contenders": {
-                    peer: figures(each, start["frames"]) | {"difference": compared[peer]}
-                    for peer, each in timings.items()
-                },
-            }
-        )
-    return rows
+def _why_no_peer(name: str, platform: str) -> str | None:
+    if name not in peers.PEERS:
+        return "none is written"
+    if platform not in ("cpu", "gpu"):
+        return "PyTorch does not run on this device"
+    return None if find_spec("torch") else "PyTorch is not installed"
 
 
-def finalists(seconds: dict[str, float]) -> list[str]:
-    """harjax, PyTorch's three fastest settings, and OpenVINO's fastest."""
-    ranked = sorted(seconds, key=seconds.__getitem__)
-    torch, openvino = ([name for name in ranked if name.startswith(peer)] for peer in ("PyTorch", "OpenVINO"))
-    return ["harjax", *torch[:3], *openvino[:1]]
+def finalists(fastest_first: list[str]) -> list[str]:
+    return [
+        title
+        for framework, count in _FINALISTS.items()
+        for title in [title for title in fastest_first if title.startswith(framework)][:count]
+    ]
 
 
-def differences(timings: dict[str, Timing], scale: Any) -> dict[str, float]:
-    ours = scale(timings["harjax"].outputs)
-    return {name: float(np.abs(ours - scale(timing.outputs)).max()) for name, timing in timings.items()}
+def differences(starts: Mapping[str, Start], sizes: Mapping[str, int], scale: Any) -> dict[str, float]:
+    """Of each contender's first outputs from those of harjax at the same batch size, if harjax ran at that."""
+    ours = {sizes[title]: scale(each.outputs) for title, each in starts.items() if title.startswith("harjax")}
+    return {
+        title: float(np.abs(ours[sizes[title]] - scale(each.outputs)).max())
+        for title, each in starts.items()
+        if sizes[title] in ours
+    }
+
+
+def unfair(starts: Mapping[str, Start], compared: Mapping[str, float], tolerance: float) -> str | None:
+    if len({each.device for each in starts.values()}) > 1:
+        return f"the contenders ran on different devices: { {title: each.device for title, each in starts.items()} }"
+    if wrong := {title: gap for title, gap in compared.items() if not gap <= tolerance}:
+        return f"the outputs differ, so these are not timings of one network: {wrong}"
+    return None
 
 
 def figures(timing: Timing, frames: int) -> dict[str, Any]:
     rates = [round(frames / seconds, 1) for seconds in timing.seconds]
-    return {"fps": frames / timing.median, "rounds": rates, "peak_host_bytes": timing.peak_memory_bytes}
+    peaks = {"peak_host_bytes": timing.peak_host_bytes, "peak_device_bytes": timing.peak_device_bytes}
+    return {"fps": frames / timing.median, "rounds": rates, **peaks}
 
 
-def harjax_work(name: str, task: str) -> Work:
-    workload = _workload(name)[1]
-    return workload.infer if task == "inference" else workload.train
+def harjax_work(
+    name: str, task: str, size: int = 0, small: bool = False, forms: Mapping[str, str] | None = None
+) -> Work:
+    """By default at a CPU's batch size, and in the default forms."""
+    network, dtype = _network(name, small)
+    from harjax.ops.forms import using
+
+    with using(**forms or {}):
+        build = network.inference if task == "inference" else network.training
+        work = build(network.variables(), dtype, size or network.cpu_batch)
+
+    def in_these_forms(count: int) -> Any:
+        with using(**forms or {}):
+            return work(count)
+
+    return in_these_forms
 
 
-def shared_start(name: str) -> dict[str, Any]:
-    """The weights and the batch that every contender starts from, and what is measured of harjax alone."""
-    network, workload = _workload(name)
-    import jax
+def shared_start(name: str, rehearsal: bool = False) -> dict[str, Any]:
+    """The weights and the batch that every contender starts from."""
+    network, dtype = _network(name, rehearsal)
+    from harjax.ops.backend import platform
 
-    from harjax.ops.backend import resolve_dtype
-    from harjax.workflows.workload import rate
-
-    outputs = workload.infer()
-    alone = {"latency_seconds": 1 / rate(workload.infer_one, 0.3)}
-    if (dtype := resolve_dtype("auto").name) != "float32":
-        with jax.default_matmul_precision("highest"):
-            alone["difference_from_float32"] = float(np.abs(network.workload(np.float32).infer() - outputs).max())
-    if statistics := jax.local_devices()[0].memory_stats():
-        alone["peak_device_bytes"] = statistics["peak_bytes_in_use"]
-    return start_of(network, workload) | {"dtype": dtype, "platform": jax.default_backend(), "alone": alone}
-
-
-def start_of(network: Any, workload: Any) -> dict[str, Any]:
+    sizes = (2, 4) if rehearsal else (network.cpu_batch,) if platform() == "cpu" else network.accelerator_batches
+    size, is_bfloat16 = sizes[-1], dtype.name == "bfloat16"
     return {
-        "params": workload.variables["params"],
-        "inference": workload.windows,
-        "labels": workload.batch["labels"] if network.trains else None,
-        "adam": {"lr": network.learning_rate},
+        "params": network.variables()["params"],
+        "batch": network.batch(size),
+        "batches": sizes,
+        "setting": peers.Setting("eager", size, size, 0, is_bfloat16, False, network.shape[-2], network.learning_rate),
         "trains": network.trains,
         "frames": network.frames,
         "flops": network.flops(),
     }
 
 
-def _workload(name: str) -> tuple[Any, Any]:
-    _set_up_jax()
-    import jax
+def one_clip(name: str, small: bool) -> dict[str, float]:
+    """The time from one window on the host to its outputs there, and how far those lie from float32's."""
+    network, dtype = _network(name, small)
+    from harjax.workflows.workload import Inference, rate
 
-    from benchmarks.networks import network
+    variables, window = network.variables(), network.batch(1)["frames"]
+    infer = Inference(network.scorer(variables, dtype), window)
+    outputs, found = infer(), {"latency_seconds": 1 / rate(lambda count: [infer() for _ in range(count)], 0.3)}
+    if dtype != np.float32:
+        exact = Inference(network.scorer(variables, np.float32), window)()
+        found["difference_from_float32"] = gap = float(np.abs(exact - outputs)[:, : network.outputs].max())
+        if not gap <= TOLERANCE[dtype.name]:
+            raise SystemExit(f"{name}: in {dtype.name}, its outputs are {gap} from those in float32.")
+    return found
+
+
+def _network(name: str, small: bool) -> tuple[Any, Any]:
+    set_up_jax()
+    from benchmarks.networks import NETWORKS
     from harjax.ops.backend import resolve_dtype
 
-    chosen = network(name, 1 if jax.default_backend() == "cpu" else _ACCELERATOR_SCALE)
-    return chosen, chosen.workload(resolve_dtype("auto"))
-
-
-def _set_up_jax() -> None:
-    tune_for_cpu()
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the peers need the accelerator's memory too
-    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+    return NETWORKS[name].small() if small else NETWORKS[name], resolve_dtype("auto")

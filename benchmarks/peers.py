@@ -2,57 +2,105 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
-from benchmarks.turns import Work
+import numpy as np
+
+from benchmarks.turns import SetUp, Work
 from harjax.process import keep_freed_memory
 
-# For each task, the values of each field of its `Setting` between `compiled` and `bfloat16`.
-_CHOICES: dict[str, dict[str, list[list[Any]]]] = {
-    "da_cnn": {"inference": [[2, 8]], "training": [[2, 8]]},
-    "inbrwsa": {"inference": [[8, 32], [1, 8]], "training": [[32], [1, 8]]},  # batch norm needs the whole batch
-    "vit": {"inference": [[2, 8], [False, True]]},
-    "cnn3d": {"inference": [[8, 32], [False, True]], "training": [[8, 32], [False, True]]},
+Mode = Literal["eager", "compiled", "max-autotune"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    mode: Mode
+    batch: int
+    at_once: int  # the size of the parts that a batch is taken in
+    variant: int  # which each peer gives its own meaning
+    bfloat16: bool
+    graphed: bool = False
+    side: int = 224  # of a frame
+    learning_rate: float = 1e-5
+
+
+@dataclass(frozen=True)
+class _Peer:
+    module: str
+    cpu_parts: tuple[int, ...]  # an accelerator takes its batch whole
+    variants: Mapping[int, str] = field(default_factory=lambda: {0: ""})
+    trains_in_parts: bool = True
+
+
+_ATTENTION = {1: "fused attention", 0: "plain attention"}
+# A network that is not here has no peer, and its row says so.
+PEERS = {
+    "da_cnn": _Peer("torch_da_cnn", (2, 8)),
+    # Batch norm needs the whole batch.
+    "inbrwsa": _Peer("torch_inbrwsa", (8, 32), {n: f"groups of {n} or more" for n in (1, 8)}, trains_in_parts=False),
+    "vit": _Peer("torch_vit", (2, 8), _ATTENTION),
+    "cnn3d": _Peer("torch_cnn3d", (8, 32), {0: "", 1: "padded"}),
+    "dinov2": _Peer("torch_vit", (2, 8), _ATTENTION),
+    "resnet18": _Peer("torch_resnet", (4, 16)),
 }
 
 
-def contenders(name: str, task: str, start: dict[str, Any], compiled: bool = True) -> dict[str, Callable[[], Work]]:
-    """`start` holds harjax's weights and batch. All compute in the type that the hardware is fastest in."""
-    if name not in _CHOICES or not find_spec("torch"):
-        return {}
-    chunks, *others = _CHOICES[name][task]
-    is_cpu = start["platform"] == "cpu"
-    if not is_cpu:  # an accelerator wants the whole batch
-        chunks = [len(start["inference"])]
-    found: dict[str, Callable[[], Work]] = {}
-    for values in itertools.product(sorted({False, compiled}), chunks, *others, [start["dtype"] == "bfloat16"]):
-        setting = import_module(f"benchmarks.torch_{name}").Setting(*values)
-        found[str(setting)] = functools.partial(torch_work, name, task, start, values)
-    if task == "inference" and is_cpu and find_spec("openvino"):
-        values = (False, chunks[0], *(each[-1] for each in others), False)
-        for at_once in (1, 2) if name in ("da_cnn", "vit") else (2, 8):
-            found[f"OpenVINO, {start['dtype']}, {at_once} at once"] = functools.partial(
-                _openvino_work, name, start, values, at_once
-            )
-    return found
+def first_settings(name: str, task: str, like: Setting, batches: Sequence[int], is_cpu: bool) -> list[Setting]:
+    """On a GPU these are the eager ones, which start in seconds. They choose the batch and variant to compile."""
+    peer = PEERS[name]
+    if not is_cpu:
+        pairs = itertools.product(batches, peer.variants)
+        return [replace(like, batch=size, at_once=size, variant=variant, graphed=True) for size, variant in pairs]
+    parts = peer.cpu_parts if task == "inference" or peer.trains_in_parts else (like.batch,)
+    return [replace(like, at_once=size, variant=variant) for size, variant in itertools.product(parts, peer.variants)]
 
 
-def torch_workload(name: str, start: dict[str, Any], values: tuple[Any, ...]) -> Any:
+def later_settings(first: Sequence[Setting], is_cpu: bool, compiled: bool) -> list[Setting]:
+    """`first` are in order of speed. A GPU's best also runs without a graph, in case capturing was what failed."""
+    if is_cpu:
+        return [replace(each, mode="compiled") for each in first if compiled]
+    modes: list[Mode] = ["compiled", "max-autotune"] if compiled else []
+    return [replace(first[0], graphed=False), *(replace(first[0], mode=mode) for mode in modes)]
+
+
+def title(name: str, setting: Setting) -> str:
+    size = f"batch {setting.batch}" if setting.at_once == setting.batch else f"{setting.at_once} at once"
+    parts = [f"PyTorch {setting.mode}", "CUDA graph" * setting.graphed, PEERS[name].variants[setting.variant], size]
+    return ", ".join(filter(None, parts))
+
+
+def torch_work(
+    name: str, task: str, params: Any, batch: Mapping[str, np.ndarray], setting: Setting, platform: str
+) -> Any:
+    from benchmarks.torch_workload import TorchWorkload
+
     keep_freed_memory()
-    peer = import_module(f"benchmarks.torch_{name}")
-    batch = {"frames": start["inference"], "labels": start["labels"]}
-    return peer.TorchWorkload(start["params"], batch, start["adam"], peer.Setting(*values))
+    some = {part: each[: setting.batch] for part, each in batch.items()}
+    rate = setting.learning_rate if task == "training" else None
+    return TorchWorkload(_peer(name, params, setting), some, rate, "cuda" if platform == "gpu" else "cpu")
 
 
-def torch_work(name: str, task: str, start: dict[str, Any], values: tuple[Any, ...]) -> Work:
-    workload = torch_workload(name, start, values)
-    return workload.infer if task == "inference" else workload.learn
+def openvino_contenders(name: str, params: Any, frames: np.ndarray, like: Setting) -> dict[str, SetUp]:
+    sizes = ((2, 8) if name in ("inbrwsa", "cnn3d") else (1, 2)) if find_spec("openvino") else ()
+    return {
+        f"OpenVINO, {size} at once": functools.partial(
+            _openvino_work, name, params, frames, replace(like, at_once=size)
+        )
+        for size in sizes
+    }
 
 
-def _openvino_work(name: str, start: dict[str, Any], values: tuple[Any, ...], at_once: int) -> Work:
+def _openvino_work(name: str, params: Any, frames: np.ndarray, setting: Setting) -> Work:
     from benchmarks.openvino_peer import OpenVINOWorkload
 
-    return OpenVINOWorkload(torch_workload(name, start, values), start["inference"], at_once, start["dtype"]).infer
+    keep_freed_memory()
+    peer = _peer(name, params, replace(setting, variant=max(PEERS[name].variants), bfloat16=False))
+    return OpenVINOWorkload(peer, frames, setting.at_once, "bfloat16" if setting.bfloat16 else "float32").infer
+
+
+def _peer(name: str, params: Any, setting: Setting) -> Any:
+    return import_module(f"benchmarks.{PEERS[name].module}").Peer(params, setting)

@@ -3,95 +3,119 @@
 import functools
 import os
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks import peers
-from benchmarks.device import figures, harjax_work, in_a_process, shared_start
-from benchmarks.turns import Work, take_turns
-from harjax.process import tune_for_cpu
+from benchmarks import peers, summary
+from benchmarks.device import Effort, figures, harjax_work, shared_start
+from benchmarks.machine import in_a_process, set_up_jax
+from benchmarks.turns import SetUp, Work, take_turns
+from harjax.process import tune_for_cpu, usable_cores
 
-RECIPE, FRAMES = "da_cnn_bigru_paper", 8 * 16
-_OVERRIDES = {"train.batch_size": 8, "window.size": 112, "window.sampling": "segments"}
-_TIMES_LARGER = 10
-_QUEUED = 4  # the most batches that a pipeline of two workers holds ready
+RECIPE, FRAMES, _BATCH = "da_cnn_bigru_paper", 16, 8
+_WORKERS_START_SECONDS = 10
+# The memory of the devices and of the host, in gigabytes.
+_SOURCES = {"resident": (None, "8"), "from host memory": ("0", "8"), "from records": ("0", "0")}
 
 
-def measure(videos: Path, best_torch: str | None, rounds: int, turn_seconds: float) -> dict[str, Any]:
-    """`videos` holds class folders. `best_torch` names the peer that trains fastest on the device alone."""
+def measure_input(videos: Path, effort: Effort) -> dict[str, Any]:
+    """`videos` holds class folders."""
+    cores = usable_cores()
     with tempfile.TemporaryDirectory() as scratch:
-        data, small, images = (Path(scratch, name) for name in ("data", "small", "images"))
-        in_a_process(_prepare, videos, data, small)
-        alone = {
-            "default records": functools.partial(_input_work, data, False, 1),
-            "records at short side 128": functools.partial(_input_work, small, False, 1),
-            "memory": functools.partial(_input_work, data, True, 1),
-            f"default records, {_TIMES_LARGER} times as many": functools.partial(
-                _input_work, data, False, _TIMES_LARGER
-            ),
+        data, small = Path(scratch, "data"), Path(scratch, "small")
+        in_a_process(prepare, videos, data)
+        in_a_process(prepare, videos, small, 128)
+        contenders = {
+            "host memory, one core": functools.partial(input_work, data, True, 1),
+            "default records, one core": functools.partial(input_work, data, False, 1),
+            f"default records, {cores} cores": functools.partial(input_work, data, False, cores),
+            "records at short side 128, one core": functools.partial(input_work, small, False, 1),
         }
-        input_timings = take_turns(alone, rounds, turn_seconds, lead_in=_QUEUED)
+        timings = take_turns(contenders, effort.rounds, effort.turn_seconds, lead_in=4 * cores)
+    return {name: figures(timing, _BATCH * FRAMES) for name, timing in timings.items()}
 
-        whole = {
-            "harjax, device alone": functools.partial(harjax_work, "da_cnn", "training"),
-            "harjax, from records": functools.partial(_training_work, data, False),
-            "harjax, from memory": functools.partial(_training_work, data, True),
+
+def measure_training(videos: Path, row: dict[str, Any] | None, platform: str, effort: Effort) -> dict[str, Any]:
+    """`row` is that of DA-CNN's training on the device alone. Each framework keeps its best setting there."""
+    size = row["batch_shape"][0] if row else _BATCH
+    with tempfile.TemporaryDirectory() as scratch:
+        data, images = Path(scratch, "data"), Path(scratch, "images")
+        in_a_process(prepare, videos, data)
+        contenders: dict[str, SetUp] = {
+            "harjax, device alone": functools.partial(harjax_work, "da_cnn", "training", size),
+            **{f"harjax, {name}": functools.partial(_training_work, data, size, *_SOURCES[name]) for name in _SOURCES},
         }
-        if best_torch:
+        sizes = dict.fromkeys(contenders, size)
+        if row and (best := summary.best(row, "PyTorch")):
             from benchmarks import torch_loaders
 
-            start = in_a_process(shared_start, "da_cnn")
-            device_alone: Any = peers.contenders("da_cnn", "training", start)[best_torch]
+            start, setting = in_a_process(shared_start, "da_cnn"), peers.Setting(**row["contenders"][best]["setting"])
             in_a_process(torch_loaders.extract_frames, videos, images)
-            whole["PyTorch, device alone"] = device_alone
+            contenders["PyTorch, device alone"] = functools.partial(
+                peers.torch_work, "da_cnn", "training", start["params"], start["batch"], setting, platform
+            )
             for name, source in (("videos", videos), ("extracted frames", images)):
-                whole[f"PyTorch DataLoader, from {name}"] = functools.partial(
-                    torch_loaders.work, source, start, device_alone.args[-1]
-                )
-        whole_timings = take_turns(whole, (rounds + 1) // 2, 4 * turn_seconds, lead_in=_QUEUED)
-    return {
-        "input_one_core": {name: figures(timing, FRAMES) for name, timing in input_timings.items()},
-        "end_to_end": {name: figures(timing, FRAMES) for name, timing in whole_timings.items()},
-    }
+                loaded = functools.partial(torch_loaders.work, source, start["params"], setting, platform)
+                contenders[f"PyTorch DataLoader, from {name}"] = loaded
+            sizes = dict.fromkeys(contenders, setting.batch) | sizes
+        timings = take_turns(contenders, (effort.rounds + 1) // 2, 4 * effort.turn_seconds, 4 * usable_cores())
+    return {name: figures(timing, sizes[name] * FRAMES) for name, timing in timings.items()}
 
 
-def _prepare(videos: Path, data: Path, small: Path) -> None:
-    from harjax import prepare
+def prepare(videos: Path, data: Path, short_side: int | None = None) -> None:
+    import harjax
 
-    prepare(videos, data)
-    prepare(videos, small, short_side=128)
+    harjax.prepare(videos, data, **({"short_side": short_side} if short_side else {}))  # type: ignore[arg-type]
 
 
-def _batches(data: Path, in_memory: bool, copies: int) -> Any:
-    """With every frame already there, if they are `in_memory`."""
+def input_work(data: Path, in_memory: bool, cores: int) -> Work:
+    """Through `harjax.data.batches` alone, so that it times any release."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     os.environ["HARJAX_FRAME_MEMORY_GB"] = "8" if in_memory else "0"
-    from harjax.data.memory import remembered
-    from harjax.data.pipeline import Examples, labelled_clips
-    from harjax.data.records import Dataset
-    from harjax.recipe_files import load_recipe
-    from harjax.stages import Stages
+    tune_for_cpu()
+    from harjax.data import Dataset, Window, batches
 
     dataset = Dataset(data)
-    stages = Stages(load_recipe(RECIPE, _OVERRIDES), len(dataset.index.classes), dataset.index.fps)
-    clips, labels = labelled_clips(dataset, dataset.index.videos * copies)
-    inputs: Any = stages.inputs.of_records(clips)
-    inputs = remembered(inputs, stages.training_shape[1:])
-    for clip in inputs if in_memory else ():
-        list(clip.read(range(len(clip)), at_least=112))
-    return Examples(inputs, labels, stages.sampler).batches(8, seed=0)
+    coming = batches(dataset, _BATCH, Window(FRAMES, 112))
+
+    def work(count: int) -> list[int]:
+        return [len(next(coming)) for _ in range(count)]
+
+    _warm(work, dataset, _BATCH, in_memory)
+    return work
 
 
-def _input_work(data: Path, in_memory: bool, copies: int) -> Work:
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    tune_for_cpu()
-    batches = _batches(data, in_memory, copies)
-    return lambda count: [len(next(batches)) for _ in range(count)]
+def _training_work(data: Path, size: int, device_memory: str | None, host_memory: str) -> Work:
+    os.environ["HARJAX_FRAME_MEMORY_GB"] = host_memory
+    os.environ["HARJAX_DEVICE_MEMORY_GB"] = device_memory or ""
+    set_up_jax()
+    from harjax.data import Dataset
+    from harjax.recipe_files import load_recipe
+    from harjax.stages import Stages
+    from harjax.training.feed import ResidentFeed
+    from harjax.workflows.training_data import TrainingData
+    from harjax.workflows.workload import Training
+
+    dataset, recipe = Dataset(data), load_recipe(RECIPE, {"train.batch_size": size, "window.sampling": "segments"})
+    stages, videos = Stages(recipe, len(dataset.index.classes), dataset.index.fps), dataset.index.videos
+    trainer, variables, inputs = stages.trainer(), stages.first_variables(), TrainingData(stages, dataset, videos)
+    if device_memory:
+        coming = inputs.examples(videos).batches(size, seed=1)
+        _warm(lambda count: [len(next(coming)) for _ in range(count)], dataset, size, host_memory != "0")
+        coming.close()
+    feed = inputs.feed(videos, trainer, trainer.state_shapes(variables), range(2**31))
+    if isinstance(feed, ResidentFeed) == bool(device_memory):
+        raise SystemExit("These videos are too many to be resident. Give fewer.")
+    return Training(trainer, variables, feed)
 
 
-def _training_work(data: Path, in_memory: bool) -> Work:
-    train: Any = harjax_work("da_cnn", "training")
-    from harjax.training.feed import DeviceFeed
-
-    feed = DeviceFeed(_batches(data, in_memory, 1), train.__self__.trainer.mesh.distribute)
-    return lambda count: train(count, lambda running: feed.next(running)[0])
+def _warm(draw: Work, dataset: Any, size: int, in_memory: bool) -> None:
+    """Until even the longest video's frames have each been drawn about 8 times, or any workers have started."""
+    if in_memory:
+        longest = max(video.lengths["frames"] for video in dataset.index.videos)
+        draw(8 * longest * len(dataset.index.videos) // (size * FRAMES))
+    elif usable_cores() > 1:
+        draw(20)
+        time.sleep(_WORKERS_START_SECONDS)

@@ -15,7 +15,11 @@ TITLES = {
     "light_pose": "Light pose",
     "vgg_pose": "VGG pose",
 }
-_MARKED = re.compile(r"(?s)(<!-- benchmark -->\n).*(<!-- /benchmark -->)")
+_MARKED = re.compile(r"(?s)(<!-- (\w+) -->\n).*?(<!-- /\2 -->)")
+
+
+def tasks_of(network: str) -> tuple[str, ...]:
+    return ("inference", "training") if network in ("da_cnn", "inbrwsa", "cnn3d") else ("inference",)
 
 
 def best(row: dict[str, Any], framework: str) -> str | None:
@@ -29,32 +33,52 @@ def ratio(row: dict[str, Any], framework: str) -> float | None:
 
 
 def markdown(results: dict[str, Any]) -> str:
-    return "\n".join(_lines(results)) + "\n"
+    return "\n".join(_sections(results).values())
 
 
-def _lines(results: dict[str, Any]) -> Iterator[str]:
+def _sections(results: dict[str, Any]) -> dict[str, str]:
+    """By the name of the marks that each goes between."""
+    sections = {"networks": list(_network_lines(results)), "pipeline": list(_pipeline_lines(results))}
+    return {name: "\n".join(lines).strip() + "\n" for name, lines in sections.items() if lines}
+
+
+def _network_lines(results: dict[str, Any]) -> Iterator[str]:
+    if not results["networks"]:
+        return
     machine = results["machine"]
     versions = ", ".join(f"{name} {number}" for name, number in machine["versions"].items())
     yield f"On {machine['device']}, in {machine['dtype']}, with {versions}."
     yield f"The matrix product's ceiling there is {machine['matmul_gflops']:,.0f} GFLOP/s.\n"
+    memory = "host" if machine["platform"] == "cpu" else "device"
     columns = "Frames/s | Against PyTorch | Against OpenVINO | Of the ceiling | One clip | Compiling"
-    yield f"| Network | Batch | Task | {columns} | Peak GB (PyTorch) |"
-    yield "|---" * 10 + "|"
+    yield f"| Network | Batch | Task | {columns} | Peak {memory} GB | PyTorch's |"
+    yield "|---" * 11 + "|"
     for row in results["networks"]:
-        ours, peer = row["contenders"]["harjax"], row["contenders"].get(best(row, "PyTorch"))
+        ours, peer = row["contenders"]["harjax"], row["contenders"].get(best(row, "PyTorch"), {})
+        torch, openvino = (ratio(row, framework) for framework in ("PyTorch", "OpenVINO"))
         cells = [
             *(TITLES[row["network"]], "x".join(map(str, row["batch_shape"][:-1])), row["task"], _rate(ours["fps"])),
-            *(f"{times:.2f}x" if (times := ratio(row, framework)) else "" for framework in ("PyTorch", "OpenVINO")),
+            f"{torch:.2f}x{'*' * bool(row.get('failed'))}" if torch else "no peer",
+            f"{openvino:.2f}x" if openvino else "",
             f"{row['share_of_ceiling']:.0%}",
-            f"{1000 * row['latency_seconds']:,.0f} ms" if "latency_seconds" in row else "",
+            f"{1000 * row['latency_seconds']:,.{int(row['latency_seconds'] < 0.01)}f} ms"
+            if "latency_seconds" in row
+            else "",
             f"{row['compile_seconds']:.0f} s",
-            f"{ours['peak_host_bytes'] / 1e9:.1f}" + (f" ({peer['peak_host_bytes'] / 1e9:.1f})" if peer else ""),
+            *(f"{peak / 1e9:.1f}" if (peak := each.get(f"peak_{memory}_bytes")) else "" for each in (ours, peer)),
         ]
         yield f"| {' | '.join(cells)} |"
-    if "input_one_core" in results:
-        yield "\n| The input pipeline alone, on one core, from | Frames/s | Peak GB |\n|---|---|---|"
-        for name, each in results["input_one_core"].items():
+    for row in results["networks"]:
+        if failed := row.get("failed"):
+            yield f"\n\\* {TITLES[row['network']]}, {row['task']}: these did not run: {'; '.join(failed)}."
+
+
+def _pipeline_lines(results: dict[str, Any]) -> Iterator[str]:
+    if "input" in results:
+        yield "| The input pipeline alone, from | Frames/s | Peak host GB |\n|---|---|---|"
+        for name, each in results["input"].items():
             yield f"| {name} | {_rate(each['fps'])} | {each['peak_host_bytes'] / 1e9:.2f} |"
+    if "end_to_end" in results:
         yield "\n| DA-CNN's training, end to end | Frames/s | Of its device alone |\n|---|---|---|"
         for name, each in results["end_to_end"].items():
             alone = results["end_to_end"][f"{'harjax' if name.startswith('harjax') else 'PyTorch'}, device alone"]
@@ -65,12 +89,17 @@ def _rate(fps: float) -> str:
     return f"{fps:,.0f}" if fps >= 100 else f"{fps:.1f}"
 
 
+def filled(text: str, results: dict[str, Any]) -> str:
+    """A page, with the tables of these results between its marks."""
+    tables = _sections(results)
+    return _MARKED.sub(lambda match: match[1] + tables[match[2]] + match[3] if match[2] in tables else match[0], text)
+
+
 def write_docs(results: dict[str, Any], page: Path) -> None:
-    """Replaces the marked part of the page, and draws the chart beside it."""
+    """Replaces the marked parts of the page, and draws the chart beside it."""
     from matplotlib.figure import Figure
 
-    text = _MARKED.sub(lambda match: match[1] + markdown(results) + match[2], page.read_text(encoding="utf-8"))
-    page.write_text(text, encoding="utf-8")
+    page.write_text(filled(page.read_text(encoding="utf-8"), results), encoding="utf-8")
     rows = [row for row in results["networks"] if best(row, "PyTorch")]
     figure = Figure((8, 1.2 + 0.55 * len(rows)), layout="constrained")
     axes = figure.subplots()

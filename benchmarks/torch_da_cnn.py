@@ -1,29 +1,13 @@
 """DA-CNN + Bi-GRU in PyTorch, as an expert would tune it, on harjax's weights."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 import torch
-import torch._inductor.config
 from torch import Tensor, nn
 from torch.nn import functional
 
+from benchmarks.peers import Setting
 from benchmarks.torch_layers import Pixels, Weights, convolution, dense, parameter
-
-
-@dataclass(frozen=True)
-class Setting:
-    """Channels-last layout and ReLU after the pool always win, so they are always on."""
-
-    compiled: bool
-    clips_at_once: int
-    bfloat16: bool
-
-    def __str__(self) -> str:
-        mode, dtype = "compiled" if self.compiled else "eager", "bfloat16" if self.bfloat16 else "float32"
-        return f"PyTorch {mode}, {dtype}, {self.clips_at_once} at once"
+from benchmarks.torch_workload import TorchPeer
 
 
 def _bigru(layers: list[Weights]) -> nn.GRU:
@@ -71,30 +55,20 @@ class Encoder(nn.Module):
         return self.stages(self.pixels(frames)).float().mean((2, 3))
 
 
-class TorchWorkload(nn.Module):
-    """The same work as `harjax.workflows.workload.Workload`, on the same batch."""
+class Peer(TorchPeer):
+    """ReLU comes after the pool."""
 
-    def __init__(
-        self, params: Weights, batch: Mapping[str, np.ndarray], adam: dict[str, Any], setting: Setting
-    ) -> None:
-        super().__init__()
-        self.setting = setting
-        self.place = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    def __init__(self, params: Weights, setting: Setting) -> None:
+        super().__init__(setting)
         self.encoder = Encoder(params["encoder"])
         self.gru = _bigru([params["head"][f"layer{depth}"] for depth in (1, 2, 3)])
         self.classifier = dense(params["head"]["classifier"])
-        self.to(self.place, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        torch.backends.cudnn.benchmark = True
-        if setting.compiled:
-            torch._inductor.config.freezing = True
-            self.encoder.compile(dynamic=False)  # Dynamo does not trace nn.GRU
-        self.optimizer = torch.optim.Adam(self.parameters(), **adam, fused=True)
-        self.frames = torch.tensor(batch["frames"])
-        self.frames_on_device = self.frames.to(self.place)
-        self.labels = torch.tensor(batch["labels"], dtype=torch.long, device=self.place)
+
+    def compiled_parts(self, is_cpu: bool) -> list[nn.Module]:
+        return [self.encoder]  # Dynamo does not trace nn.GRU
 
     def encode(self, clips: Tensor) -> Tensor:
-        with torch.autocast(self.place.type, torch.bfloat16, enabled=self.setting.bfloat16):
+        with self.autocast(clips):
             return self.encoder(clips.flatten(0, 1)).unflatten(0, clips.shape[:2])
 
     def classify(self, features: Tensor) -> Tensor:
@@ -102,26 +76,19 @@ class TorchWorkload(nn.Module):
         return self.classifier(torch.cat([last_states[-2], last_states[-1]], 1))
 
     def forward(self, clips: Tensor) -> Tensor:
-        return self.classify(self.encode(clips)).softmax(1)
+        return self.logits(clips).softmax(1)
 
-    @torch.no_grad()
-    def infer(self, batches: int = 1) -> np.ndarray:
-        self.eval()
-        for _ in range(batches):
-            chunks = self.frames.to(self.place).split(self.setting.clips_at_once)
-            result = self.classify(torch.cat([self.encode(chunk) for chunk in chunks])).softmax(1)
-        return result.cpu().numpy()
+    def logits(self, clips: Tensor) -> Tensor:
+        return self.classify(self.encode(clips))
 
-    def learn(self, batches: int = 1) -> float:
-        self.train()
-        size = self.setting.clips_at_once
-        for _ in range(batches):
-            self.optimizer.zero_grad()
-            total = torch.zeros((), device=self.place)
-            for clips, labels in zip(self.frames_on_device.split(size), self.labels.split(size), strict=True):
-                logits = self.classify(self.encode(clips))
-                loss = functional.cross_entropy(logits, labels, reduction="sum") / len(self.labels)
-                loss.backward()
-                total += loss.detach()
-            self.optimizer.step()
-        return total.item()
+    def outputs(self, clips: Tensor) -> Tensor:
+        return self.classify(self.in_parts(self.encode, clips)).softmax(1)
+
+    def backward(self, clips: Tensor, labels: Tensor) -> Tensor:
+        """A part at a time, which on a CPU stays in cache."""
+        total, size = torch.zeros((), device=clips.device), self.setting.at_once
+        for part, its_labels in zip(clips.split(size), labels.split(size), strict=True):
+            loss = functional.cross_entropy(self.logits(part), its_labels, reduction="sum") / len(labels)
+            loss.backward()
+            total += loss.detach()
+        return total

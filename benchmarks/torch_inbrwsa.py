@@ -1,30 +1,13 @@
 """InBRwSA in PyTorch, as an expert would tune it, on harjax's weights and with the savings that harjax makes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 import torch
-import torch._inductor.config
 from torch import Tensor, nn
 from torch.nn import functional
 
+from benchmarks.peers import Setting
 from benchmarks.torch_layers import Pixels, Weights, convolution, dense, parameter
-
-
-@dataclass(frozen=True)
-class Setting:
-    """All are channels-last, and fuse a block's six paths."""
-
-    compiled: bool
-    frames_at_once: int
-    narrowest: int  # narrower groups are joined under a block-diagonal kernel
-    bfloat16: bool
-
-    def __str__(self) -> str:
-        mode, dtype = "compiled" if self.compiled else "eager", "bfloat16" if self.bfloat16 else "float32"
-        return f"PyTorch {mode}, {dtype}, {self.frames_at_once} at once, groups of {self.narrowest} or more"
+from benchmarks.torch_workload import TorchPeer
 
 
 class Block(nn.Module):
@@ -66,45 +49,19 @@ class Network(nn.Module):
         return self.top(self.trunk(frames).mean((2, 3))).float()
 
 
-class TorchWorkload(nn.Module):
-    """The same work as `harjax.workflows.workload.Workload`, on the same batch."""
+class Peer(TorchPeer):
+    """A block's six paths are fused. Groups narrower than the variant are joined under a block-diagonal kernel."""
 
-    def __init__(
-        self, params: Weights, batch: Mapping[str, np.ndarray], adam: dict[str, Any], setting: Setting
-    ) -> None:
-        super().__init__()
-        self.setting, self.place = setting, torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.network = Network(params, setting.narrowest)
-        self.network.to(self.place, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        torch.backends.cudnn.benchmark = True
-        if setting.compiled:
-            torch._inductor.config.freezing = True
-            self.network.compile(dynamic=False)
-        self.optimizer = torch.optim.Adam(self.network.parameters(), **adam, fused=True)
-        self.frames = torch.tensor(batch["frames"][:, 0])
-        self.frames_on_device = self.frames.to(self.place)
-        self.labels = torch.tensor(batch["labels"], dtype=torch.long, device=self.place)
+    def __init__(self, params: Weights, setting: Setting) -> None:
+        super().__init__(setting)
+        self.network = Network(params, setting.variant)
 
-    def logits(self, frames: Tensor) -> Tensor:
-        with torch.autocast(self.place.type, torch.bfloat16, enabled=self.setting.bfloat16):
-            return self.network(frames)
+    def compiled_parts(self, is_cpu: bool) -> list[nn.Module]:
+        return [self.network]
 
     def forward(self, windows: Tensor) -> Tensor:
-        return self.logits(windows[:, 0]).softmax(1)
+        return self.logits(windows).softmax(1)
 
-    @torch.no_grad()
-    def infer(self, batches: int = 1) -> np.ndarray:
-        self.network.eval()
-        for _ in range(batches):
-            chunks = self.frames.to(self.place).split(self.setting.frames_at_once)
-            results = [self.logits(chunk).softmax(1) for chunk in chunks]
-        return torch.cat(results).cpu().numpy()
-
-    def learn(self, batches: int = 1) -> float:
-        self.network.train()
-        for _ in range(batches):
-            self.optimizer.zero_grad()
-            loss = functional.cross_entropy(self.logits(self.frames_on_device), self.labels)
-            loss.backward()
-            self.optimizer.step()
-        return loss.item()
+    def logits(self, windows: Tensor) -> Tensor:
+        with self.autocast(windows):
+            return self.network(windows[:, 0])

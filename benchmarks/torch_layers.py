@@ -32,10 +32,10 @@ def dense(weights: Weights) -> nn.Linear:
 class Pixels(nn.Module):
     """uint8 `[N, H, W, 3]` gives normalised `[N, 3, H, W]`, laid out channels last."""
 
-    def __init__(self) -> None:
+    def __init__(self, mean: tuple[float, ...] = PIXEL_MEAN, deviation: tuple[float, ...] = PIXEL_DEVIATION) -> None:
         super().__init__()
-        self.mean = nn.Buffer(torch.tensor(PIXEL_MEAN))
-        self.deviation = nn.Buffer(torch.tensor(PIXEL_DEVIATION))
+        self.mean = nn.Buffer(torch.tensor(mean))
+        self.deviation = nn.Buffer(torch.tensor(deviation))
 
     def forward(self, frames: Tensor) -> Tensor:
         return ((frames - self.mean) / self.deviation).permute(0, 3, 1, 2)

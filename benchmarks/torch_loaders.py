@@ -1,6 +1,5 @@
 """PyTorch's usual input pipelines for DA-CNN: a DataLoader over videos, or over frames extracted as JPEG files."""
 
-import itertools
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
-from benchmarks.peers import torch_workload
+from benchmarks.peers import Setting, torch_work
+from benchmarks.torch_layers import Weights
 from benchmarks.turns import Work
 from harjax.process import usable_cores
 from harjax.video.decode import VIDEO_SUFFIXES
@@ -60,17 +60,14 @@ class Clips(Dataset):
         return [frames[min(int(place), len(frames) - 1)] for place in places]
 
 
-def work(source: Path, start: dict[str, Any], values: tuple[Any, ...]) -> Work:
-    peer, clips = torch_workload("da_cnn", start, values), Clips(source)
+def work(source: Path, params: Weights, setting: Setting, platform: str) -> Work:
+    frames = np.zeros((setting.batch, _FRAMES, _SIZE, _SIZE, 3), np.uint8)
+    peer = torch_work(
+        "da_cnn", "training", params, {"frames": frames, "labels": np.zeros(setting.batch)}, setting, platform
+    )
+    clips = Clips(source)
     sampler = RandomSampler(clips, replacement=True, num_samples=10**8)
     batches = iter(
-        DataLoader(clips, 8, sampler=sampler, num_workers=usable_cores(), pin_memory=torch.cuda.is_available())
+        DataLoader(clips, setting.batch, sampler=sampler, num_workers=usable_cores(), pin_memory=platform == "gpu")
     )
-
-    def learn(count: int) -> float:
-        for frames, labels in itertools.islice(batches, count):
-            peer.frames_on_device, peer.labels = (each.to(peer.place, non_blocking=True) for each in (frames, labels))
-            loss = peer.learn(1)
-        return loss
-
-    return learn
+    return lambda count: peer(count, batches)
