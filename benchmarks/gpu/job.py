@@ -129,5 +129,5 @@ def _random_dinov2(folder: Path) -> Path:
     config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518, patch_size=14)
     transformers.Dinov2Model(config).save_pretrained(folder)
     processor = {"size": {"shortest_edge": 256}, "do_center_crop": True, "crop_size": {"height": 224, "width": 224}}
-    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor | {"image_mean": 0.45, "image_std": 0.22}))
     return folder

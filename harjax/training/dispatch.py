@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -28,12 +29,16 @@ class NotFiniteError(Exception):
 
 class _InFlight(NamedTuple):
     steps: range  # from 0
-    metrics: Metrics
-    waited: float
+    fed_at: float  # when its batches were ready
+    outcome: Future[tuple[list[Row], float]]  # its metrics, and when it ended
 
 
 class Dispatcher:
-    """Owns `state`, which is on the devices and has had `step` steps. `report` takes the rows of each dispatch."""
+    """Owns `state`, which is on the devices and has had `step` steps. `report` takes the rows of each dispatch.
+
+    One thread launches, as a GPU's loop can hold its caller until the last step, and another waits for the results.
+    The caller is then free to report one dispatch, and to gather the next, while a third runs.
+    """
 
     def __init__(
         self,
@@ -44,29 +49,39 @@ class Dispatcher:
         step: int = 0,
         report: Callable[[list[Row]], None] = lambda rows: None,
     ) -> None:
-        self.state, self.step = state, step
+        self._state, self.step = state, step
         self._mesh, self._feed, self._schedule, self._report = trainer.mesh, feed, schedule, report
+        self._launcher, self._reader = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._in_flight: deque[_InFlight] = deque()
-        self._latest: Batch = {}
-        self._clock: float | None = None
-        self._step_seconds = np.inf
+        self._latest: Batch | None = None
+        self._first_step, self._clock, self._step_seconds = step, 0.0, np.inf
+
+    @property
+    def state(self) -> TrainState:
+        self.wait()
+        return self._state
 
     def advance(self, last: int, seconds: float = DISPATCH_SECONDS) -> None:
-        """Dispatches about `seconds` of steps, and none after step `last`. Then it reads the dispatch before."""
+        """Dispatches about `seconds` of steps, and none after step `last`. Then it reports the dispatch before."""
         # Hosts must dispatch alike, so they cannot go by their own clocks.
         timely = max(1, int(seconds / self._step_seconds)) if self._mesh.hosts == 1 else last
         steps = range(self.step, min(last, self.step + min(timely, self._feed.most_steps)))
-        self._latest, waited = self._feed.next(len(steps), running=self.state.step)
-        self.state, metrics = self._feed.run(self.state, self._latest, self._part_of_schedule(steps))
-        if self._clock is None:  # the first call compiled the program
-            self._clock, waited = time.perf_counter(), 0.0
+        self._latest = self._feed.next(len(steps))
+        if steps.start == self._first_step:  # which compiles, so it needs this thread's JAX settings
+            (launched := Future[Metrics]()).set_result(self._launch(self._latest, steps))
+            fed_at = self._clock = time.perf_counter()
+        else:
+            fed_at, launched = time.perf_counter(), self._launcher.submit(self._launch, self._latest, steps)
+        outcome = self._reader.submit(lambda: (_values(launched.result(), len(steps)), time.perf_counter()))
+        self._in_flight.append(_InFlight(steps, fed_at, outcome))
         self.step = steps.stop
-        self._in_flight.append(_InFlight(steps, metrics, waited))
         # One more in the queue would gain nothing, and a long queue can deadlock the collectives of CPU devices.
         while len(self._in_flight) > 1:
             self._read()
 
     def run_to(self, last: int) -> None:
+        self.wait()
+        self._clock = time.perf_counter()
         while self.step < last:
             self.advance(last)
         self.wait()
@@ -81,33 +96,36 @@ class Dispatcher:
         """Waits, and keeps what follows out of the timings."""
         self.wait()
         yield
-        self.restart_clock()
-
-    def restart_clock(self) -> None:
-        self._clock = self._clock and time.perf_counter()
+        self._clock = time.perf_counter()
 
     def require_sound_weights(self) -> None:
         """Weights can be finite and already ruined. A step on a copy shows that."""
+        assert self._latest is not None
         schedule = self._part_of_schedule(range(self.step - 1, self.step))
-        values = _values(self._feed.run(self._mesh.replicate(self.state), self._latest, schedule)[1])
-        if not np.isfinite(list(values[0].values())).all():
+        (values,) = _values(self._feed.run(self._mesh.replicate(self.state), self._latest, schedule)[1])
+        if not np.isfinite(list(values.values())).all():
             raise NotFiniteError(self.step + 1)
+
+    def _launch(self, batches: Batch, steps: range) -> Metrics:
+        self._state, metrics = self._feed.run(self._state, batches, self._part_of_schedule(steps))
+        return metrics
 
     def _part_of_schedule(self, steps: range) -> Schedule:
         return {name: each[steps.start : steps.stop] for name, each in self._schedule.items()}
 
     def _read(self) -> None:
-        steps, metrics, waited = self._in_flight.popleft()
-        values, before = _values(metrics, len(steps)), self._clock or 0.0
-        # If the devices waited for the next dispatch, this one ended that long ago.
-        self._clock = max(before + waited + 1e-6, time.perf_counter() - sum(each.waited for each in self._in_flight))
-        self._step_seconds, rates = (self._clock - before) / len(steps), self._schedule["learning_rate"]
-        timing = {"seconds": self._step_seconds, "data_wait_seconds": waited / len(steps)}
+        (steps, fed_at, outcome), began = self._in_flight.popleft(), self._clock
+        values, self._clock = outcome.result()
+        seconds, waited = (self._clock - began) / len(steps), max(0.0, fed_at - began) / len(steps)
+        if steps.start != self._first_step:  # some of whose time passed while it compiled
+            self._step_seconds = seconds
         is_finite = np.isfinite([list(each.values()) for each in values]).all(1)
         good = len(steps) if is_finite.all() else int(is_finite.argmin())
+        rates, timing = self._schedule["learning_rate"], {"seconds": seconds, "data_wait_seconds": waited}
         rows = zip(steps[:good], values, strict=False)
         self._report([{"step": step + 1, **each, "learning_rate": float(rates[step]), **timing} for step, each in rows])
         if good < len(steps):
+            wait([each.outcome for each in self._in_flight])  # so that nothing is left running
             raise NotFiniteError(steps[good] + 1)
 
 

@@ -1,12 +1,11 @@
-"""The two ways that batches reach the devices. Each also measures how long the devices wait for them."""
+"""The two ways that batches reach the devices."""
 
-import time
+import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -19,8 +18,8 @@ _AHEAD = 2
 class Feed(Protocol):
     most_steps: int  # in one dispatch
 
-    def next(self, count: int, running: Any) -> tuple[Batch, float]:
-        """The input of `count` steps, and the seconds that it came after the computation of `running` had ended."""
+    def next(self, count: int) -> Batch:
+        """The input of `count` steps."""
 
     def run(self, state: TrainState, batches: Batch, schedule: Schedule) -> tuple[TrainState, Metrics]:
         """Dispatches as many of those steps as `schedule` has. Each metric starts with a value for each."""
@@ -39,15 +38,9 @@ class StreamedFeed:
         self._loader = ThreadPoolExecutor(1)
         self._coming = deque(self._loader.submit(self._load) for _ in range(_AHEAD))
 
-    def next(self, count: int, running: Any) -> tuple[Batch, float]:
-        batch, waited = self._coming.popleft(), 0.0
-        if not batch.done():
-            jax.block_until_ready(running)
-            idle_since = time.perf_counter()
-            batch.result()
-            waited = time.perf_counter() - idle_since
+    def next(self, count: int) -> Batch:
         self._coming.append(self._loader.submit(self._load))
-        return batch.result(), waited
+        return self._coming.popleft().result()
 
     def run(self, state: TrainState, batches: Batch, schedule: Schedule) -> tuple[TrainState, Metrics]:
         return self._step(state, batches, {name: each[0] for name, each in schedule.items()})
@@ -64,15 +57,10 @@ class ResidentFeed:
         self._trainer, self._table, self._index_batches = trainer, table, index_batches
         self.most_steps = trainer.most_steps
 
-    def next(self, count: int, running: Any) -> tuple[Batch, float]:
-        batches, idle_since = [], None
-        for _ in range(count):
-            if idle_since is None and running.is_ready():
-                idle_since = time.perf_counter()
-            batches.append(next(self._index_batches))
+    def next(self, count: int) -> Batch:
+        batches = list(itertools.islice(self._index_batches, count))
         stacked = {name: self._padded(np.stack([batch[name] for batch in batches])) for name in ("rows", "labels")}
-        placed = self._trainer.mesh.distribute({name: each.swapaxes(0, 1) for name, each in stacked.items()})
-        return placed, time.perf_counter() - idle_since if idle_since else 0.0
+        return self._trainer.mesh.distribute({name: each.swapaxes(0, 1) for name, each in stacked.items()})
 
     def run(self, state: TrainState, batches: Batch, schedule: Schedule) -> tuple[TrainState, Metrics]:
         program: Callable[..., Any] = self._trainer.resident_program(state, self._table)

@@ -39,7 +39,6 @@ class Training:
 
     def __call__(self, batches: int = 1) -> float:
         """Gives the last step's loss."""
-        self._dispatcher.restart_clock()
         self._dispatcher.run_to(self._dispatcher.step + batches)
         return self._loss
 

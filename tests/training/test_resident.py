@@ -74,8 +74,8 @@ def test_dispatches_of_any_length_end_with_the_weights_and_metrics_of_streaming(
         metrics = [(row["step"], row["loss"], row["learning_rate"]) for row in itertools.chain(*rows)]
         return list(map(len, rows)), jax.device_get(dispatcher.state), metrics
 
-    lengths, *results = train([1, 2, 9, 300, 300])
-    assert lengths == [1, 1, 7, 256, 35]
+    lengths, *results = train([1, 2, 3, 9, 300, 300])
+    assert lengths == [1, 1, 1, 6, 256, 35]
     monkeypatch.setenv("HARJAX_DEVICE_MEMORY_GB", "0")
     lengths, *expected = train([300] * 300)
     assert lengths == [1] * 300

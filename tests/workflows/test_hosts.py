@@ -38,7 +38,9 @@ def losses(run):
     return [json.loads(line)["loss"] for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
-def test_two_hosts_train_as_one_does_resume_after_a_kill_and_leave_an_ordinary_run(data, run, evaluation, tmp_path):
+def test_two_hosts_train_as_one_does_resume_after_a_kill_and_leave_an_ordinary_run(
+    data, run, evaluation, tmp_path, monkeypatch
+):
     arguments = [
         "train",
         "da_cnn_bigru",
@@ -60,9 +62,11 @@ def test_two_hosts_train_as_one_does_resume_after_a_kill_and_leave_an_ordinary_r
     (_, said, _), _ = finished(processes)
     assert 0 < latest_step(tmp_path) < len(losses(run)), said
 
+    monkeypatch.setenv("HARJAX_DEVICE_MEMORY_GB", "0")
     (out, said, status), quiet = finished(on_two_hosts(*arguments))
     assert (status, quiet[2]) == (0, 0), said
     assert "Resuming from step" in said
+    assert "streamed" in said
     assert "4 x cpu of 2 hosts" in said
     assert ("finished" in out, "finished" in quiet[0], "Training" in quiet[1]) == (True, False, False)
     np.testing.assert_allclose(losses(tmp_path)[:8], losses(run)[:8], rtol=1e-4)
