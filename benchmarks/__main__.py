@@ -27,7 +27,8 @@ def main() -> None:
     if options.videos:
         results.update(input=pipeline.measure_input(options.videos, effort))
         trained = results.row("da_cnn", "training")
-        results.update(end_to_end=pipeline.measure_training(options.videos, trained, machine["platform"], effort))
+        whole = pipeline.measure_training(options.videos, pipeline.FRAMEWORKS, trained, machine["platform"], effort)
+        results.update(end_to_end=whole)
     print(summary.markdown(results.content), end="")
     if options.docs:
         summary.write_docs(results.content, options.docs)

@@ -4,7 +4,7 @@ import functools
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -65,8 +65,15 @@ def measure(name: str, task: str, machine: dict[str, Any], effort: Effort) -> di
             like, at_once = start["setting"], 2 if is_cpu else 1
             first = peers.first_settings(name, task, like, start["batches"], is_cpu)
             contest.enter(torch_contenders(first), at_once, deadline)
+            if not is_cpu and contest.starts.keys().isdisjoint(settings):  # capturing a graph may be what failed
+                first = [replace(each, graphed=False) for each in first]
+                contest.enter(torch_contenders(first), at_once, deadline)
             best = first if is_cpu else [settings[title] for title in ranked() if title in settings] or first
-            contest.enter(torch_contenders(peers.later_settings(best, is_cpu, effort.compiled)), at_once, deadline)
+            later = torch_contenders(peers.later_settings(best, is_cpu, effort.compiled))
+            contest.enter(later, at_once, deadline)
+            lost = [replace(settings[title], graphed=False) for title in later if title in contest.failures]
+            if best[0].graphed and len(lost) == len(later):
+                contest.enter(torch_contenders(lost), at_once, deadline)
             if is_cpu and task == "inference":
                 others = peers.openvino_contenders(name, start["params"], start["batch"]["frames"], like)
                 sizes.update(dict.fromkeys(others, like.batch))

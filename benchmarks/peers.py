@@ -50,7 +50,7 @@ PEERS = {
 
 
 def first_settings(name: str, task: str, like: Setting, batches: Sequence[int], is_cpu: bool) -> list[Setting]:
-    """On a GPU these are the eager ones, which start in seconds. They choose the batch and variant to compile."""
+    """On a GPU these are the eager ones, which start in seconds. They choose the batch to compile for."""
     peer = PEERS[name]
     if not is_cpu:
         pairs = itertools.product(batches, peer.variants)
@@ -60,11 +60,11 @@ def first_settings(name: str, task: str, like: Setting, batches: Sequence[int], 
 
 
 def later_settings(first: Sequence[Setting], is_cpu: bool, compiled: bool) -> list[Setting]:
-    """`first` are in order of speed. A GPU's best also runs without a graph, in case capturing was what failed."""
-    if is_cpu:
-        return [replace(each, mode="compiled") for each in first if compiled]
-    modes: list[Mode] = ["compiled", "max-autotune"] if compiled else []
-    return [replace(first[0], graphed=False), *(replace(first[0], mode=mode) for mode in modes)]
+    """`first` are in order of speed. On a GPU every variant is compiled at the best batch, and the best autotuned."""
+    if not compiled:
+        return []
+    alike = [replace(each, mode="compiled") for each in first if is_cpu or each.batch == first[0].batch]
+    return alike if is_cpu else [*alike, replace(first[0], mode="max-autotune")]
 
 
 def title(name: str, setting: Setting) -> str:

@@ -4,6 +4,7 @@ import functools
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from benchmarks.turns import SetUp, Work, take_turns
 from harjax.process import tune_for_cpu, usable_cores
 
 RECIPE, FRAMES, _BATCH = "da_cnn_bigru_paper", 16, 8
+FRAMEWORKS = ("harjax", "PyTorch")
 _WORKERS_START_SECONDS = 10
 # The memory of the devices and of the host, in gigabytes.
 _SOURCES = {"resident": (None, "8"), "from host memory": ("0", "8"), "from records": ("0", "0")}
@@ -32,25 +34,31 @@ def measure_input(videos: Path, effort: Effort) -> dict[str, Any]:
             f"default records, {cores} cores": functools.partial(input_work, data, False, cores),
             "records at short side 128, one core": functools.partial(input_work, small, False, 1),
         }
-        timings = take_turns(contenders, effort.rounds, effort.turn_seconds, lead_in=4 * cores)
+        timings = take_turns(contenders, effort.rounds, effort.turn_seconds, lead_in=2 * cores)
     return {name: figures(timing, _BATCH * FRAMES) for name, timing in timings.items()}
 
 
-def measure_training(videos: Path, row: dict[str, Any] | None, platform: str, effort: Effort) -> dict[str, Any]:
-    """`row` is that of DA-CNN's training on the device alone. Each framework keeps its best setting there."""
-    size = row["batch_shape"][0] if row else _BATCH
+def measure_training(
+    videos: Path, frameworks: Sequence[str], row: dict[str, Any] | None, platform: str, effort: Effort
+) -> dict[str, Any]:
+    """`row` is that of DA-CNN's training on the device alone, from which PyTorch takes its best setting.
+
+    The batch is the smallest that was timed there, as a wave of larger ones takes the loaders many seconds.
+    """
+    start, contenders = in_a_process(shared_start, "da_cnn"), dict[str, SetUp]()
+    size = start["batches"][0]
     with tempfile.TemporaryDirectory() as scratch:
         data, images = Path(scratch, "data"), Path(scratch, "images")
-        in_a_process(prepare, videos, data)
-        contenders: dict[str, SetUp] = {
-            "harjax, device alone": functools.partial(harjax_work, "da_cnn", "training", size),
-            **{f"harjax, {name}": functools.partial(_training_work, data, size, *_SOURCES[name]) for name in _SOURCES},
-        }
-        sizes = dict.fromkeys(contenders, size)
-        if row and (best := summary.best(row, "PyTorch")):
+        if "harjax" in frameworks:
+            in_a_process(prepare, videos, data)
+            contenders["harjax, device alone"] = functools.partial(harjax_work, "da_cnn", "training", size)
+            for name, memory in _SOURCES.items():
+                contenders[f"harjax, {name}"] = functools.partial(_training_work, data, size, *memory)
+        if "PyTorch" in frameworks and row and (best := summary.best(row, "PyTorch")):
             from benchmarks import torch_loaders
 
-            start, setting = in_a_process(shared_start, "da_cnn"), peers.Setting(**row["contenders"][best]["setting"])
+            its = row["contenders"][best]["setting"]
+            setting = peers.Setting(**its | {"batch": size, "at_once": min(size, its["at_once"])})
             in_a_process(torch_loaders.extract_frames, videos, images)
             contenders["PyTorch, device alone"] = functools.partial(
                 peers.torch_work, "da_cnn", "training", start["params"], start["batch"], setting, platform
@@ -58,9 +66,10 @@ def measure_training(videos: Path, row: dict[str, Any] | None, platform: str, ef
             for name, source in (("videos", videos), ("extracted frames", images)):
                 loaded = functools.partial(torch_loaders.work, source, start["params"], setting, platform)
                 contenders[f"PyTorch DataLoader, from {name}"] = loaded
-            sizes = dict.fromkeys(contenders, setting.batch) | sizes
-        timings = take_turns(contenders, (effort.rounds + 1) // 2, 4 * effort.turn_seconds, 4 * usable_cores())
-    return {name: figures(timing, sizes[name] * FRAMES) for name, timing in timings.items()}
+        if not contenders:
+            raise SystemExit("Time DA-CNN's training against PyTorch first, so that its best setting is known.")
+        timings = take_turns(contenders, (effort.rounds + 1) // 2, 4 * effort.turn_seconds, 2 * usable_cores())
+    return {name: figures(timing, size * FRAMES) for name, timing in timings.items()}
 
 
 def prepare(videos: Path, data: Path, short_side: int | None = None) -> None:

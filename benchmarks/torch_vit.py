@@ -43,7 +43,19 @@ class Block(nn.Module):
         else:
             attended = (query @ key.mT * query.shape[-1] ** -0.5).softmax(-1) @ value
         x = x[:, : self.queries] + self.mix(attended.transpose(1, 2).flatten(2))
-        return x + self.narrow(functional.gelu(self.widen(self.after(x))))
+        return x + self.narrow(self._widened(self.after(x)))
+
+    def _widened(self, x: Tensor) -> Tensor:
+        """Where harjax lets cuBLAS apply the tanh form of GELU, so does this."""
+        if not x.is_cuda or x.dtype != torch.bfloat16:
+            return functional.gelu(self.widen(x))
+        if torch.compiler.is_compiling():  # which fuses in its own way
+            return functional.gelu(self.widen(x), approximate="tanh")
+        return fused_gelu(self.widen, x)
+
+
+def fused_gelu(layer: nn.Linear, x: Tensor) -> Tensor:
+    return torch._addmm_activation(layer.bias, x.flatten(0, 1), layer.weight.T, use_gelu=True).unflatten(0, x.shape[:2])
 
 
 class Peer(TorchPeer):

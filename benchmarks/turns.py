@@ -45,7 +45,10 @@ def new_process() -> ProcessPoolExecutor:
 
 
 class Contest:
-    """Each turn starts with `lead_in` batches off the clock, to use up what a pipeline made ready while it waited."""
+    """Each turn starts with `lead_in` batches off the clock, to use up what a pipeline made ready while it waited.
+
+    That should be two for each of its workers.
+    """
 
     def __init__(self, turn_seconds: float, lead_in: int = 0) -> None:
         self.starts: dict[str, Start] = {}
@@ -130,10 +133,11 @@ def _peaks() -> tuple[int, int | None]:
 
 def _fitting(seconds: float, lead_in: int) -> int:
     """How many batches take about that long. One alone, on an accelerator, is mostly the wait for its result."""
-    count = max(1, lead_in)
+    count = max(1, lead_in // 2)
     while (each := _time(count, lead_in)) * count < seconds / 4:
         count *= 4
-    return max(1, round(seconds / each))
+    wave = max(1, lead_in // 2)  # a pipeline's workers deliver together, so a turn must hold whole waves
+    return wave * max(1, round(seconds / each / wave))
 
 
 def _time(batches: int, lead_in: int) -> float:

@@ -36,7 +36,8 @@ def items(results: Results, videos: Path | None) -> dict[str, Item]:
     found |= {f"job/{name}": partial(job.run, name, videos) for name in job.FAMILIES}
     found |= {f"ratios/{name}/{task}": partial(device.measure, name, task, machine) for name, task in tasks}
     found["ratios/input"] = partial(_input, videos)
-    found["ratios/end_to_end"] = partial(_end_to_end, videos, results.path, machine)
+    for framework in pipeline.FRAMEWORKS:
+        found[f"ratios/end_to_end/{framework}"] = partial(_end_to_end, videos, framework, results.path, machine)
     found |= {f"forms/{name}/{task}": partial(forms.compare, name, task) for name, task in forms.CHOICES}
     return found | {f"profile/{name}/{task}": partial(profile.by_kernel, name, task) for name, task in tasks}
 
@@ -45,9 +46,11 @@ def _input(videos: Any, effort: device.Effort) -> dict[str, Any]:
     return pipeline.measure_input(videos, effort)
 
 
-def _end_to_end(videos: Any, path: Path | None, machine: dict[str, Any], effort: device.Effort) -> dict[str, Any]:
+def _end_to_end(
+    videos: Any, framework: str, path: Path | None, machine: dict[str, Any], effort: device.Effort
+) -> dict[str, Any]:
     return pipeline.measure_training(
-        videos, Results(path, machine).row("da_cnn", "training"), machine["platform"], effort
+        videos, [framework], Results(path, machine).row("da_cnn", "training"), machine["platform"], effort
     )
 
 
@@ -74,7 +77,8 @@ def _save(results: Results, path: str, found: dict[str, Any], seconds: float) ->
         if "network" in found:
             results.add_row(found)
         else:
-            results.update(**{name: found})
+            section = name.partition("/")[0]
+            results.update(**{section: results.content.get(section, {}) | found})
         found = {}
     results.update(parts=results.content.get("parts", {}) | {path: found | {"seconds": round(seconds)}})
 
@@ -114,8 +118,9 @@ def main() -> None:
     )
     effort = device.Effort(1, 0.02, rehearsal=True) if options.rehearse else device.Effort(9, 0.3)
     known, lock = items(results, options.videos), Lock()
-    done = {path for path, found in results.content.get("parts", {}).items() if not found.get("problem")}
-    left = [path for path in options.paths if options.again or path not in done]
+    tried = results.content.get("parts", {})
+    left = [path for path in options.paths if options.again or path not in tried or tried[path].get("problem")]
+    left.sort(key=tried.__contains__)  # so that one that keeps failing cannot use up every call
     first = left[:1]
 
     def run(path: str) -> None:

@@ -23,23 +23,23 @@ class Decoders:
     """
 
     def __init__(self, table: FrameTable, count: int) -> None:
-        self._table, self._unstarted, self._asked = table, count, 0
+        self._table, self._count, self._lock = table, count, threading.Lock()
         self._workers: list[Worker] = []
         self._free: queue.SimpleQueue[Worker] = queue.SimpleQueue()
-        self._lock = threading.Lock()
-        self._stop = weakref.finalize(self, _stop, self._workers)
+        self._asked = self._started = 0
+        weakref.finalize(self, _stop, self._workers)
 
     def close(self) -> None:
-        """Ends the processes. Threads that read after this decode for themselves."""
+        """Ends the processes. If there is much more to read later, others start."""
         with self._lock:
-            self._unstarted, self._free = 0, queue.SimpleQueue()
-            self._stop()
+            self._free, self._asked, self._started = queue.SimpleQueue(), 0, 0
+            _stop(self._workers)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         with self._lock:
             self._asked += len(rows)
-            while self._unstarted and self._asked > _FRAMES_BEFORE_WORKERS:
-                self._unstarted -= 1
+            while self._started < self._count and self._asked > _FRAMES_BEFORE_WORKERS:
+                self._started += 1
                 with suppress(OSError):  # no more processes are allowed
                     self._workers.append(worker := Worker(__name__))
                     threading.Thread(target=_introduce, args=(worker, self._table, self._free), daemon=True).start()
@@ -60,8 +60,8 @@ def _introduce(worker: Worker, table: FrameTable, free: queue.SimpleQueue[Worker
 
 
 def _stop(workers: list[Worker]) -> None:
-    for worker in workers:
-        worker.kill()
+    while workers:
+        (worker := workers.pop()).kill()
         worker.channel.close()
 
 

@@ -27,6 +27,7 @@ def test_a_part_saves_each_item_outlives_a_failure_and_goes_on_with_what_is_left
     status, saved, _ = run(good=len, bad=len, last=vars)
     assert (status, saved["profile/good"], saved["profile/last"]) == (True, None, None)
     assert "TypeError" in saved["profile/bad"]
+    assert "Left: profile/bad" in run("--seconds=80", bad=len, new=vars)[2]
 
 
 def test_every_choice_of_form_is_timed_somewhere():

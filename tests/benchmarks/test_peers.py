@@ -108,8 +108,8 @@ def test_a_gpus_peer_is_tried_at_each_batch_size_and_then_compiled_at_its_best()
     first = peers.first_settings("cnn3d", "training", peers.Setting("eager", 8, 8, 0, True), (4, 8), is_cpu=False)
     assert {(each.batch, each.at_once, each.graphed) for each in first} == {(4, 4, True), (8, 8, True)}
     assert [peers.title("cnn3d", each) for each in peers.later_settings(first[::-1], is_cpu=False, compiled=True)] == [
-        "PyTorch eager, padded, batch 8",
         "PyTorch compiled, CUDA graph, padded, batch 8",
+        "PyTorch compiled, CUDA graph, batch 8",
         "PyTorch max-autotune, CUDA graph, padded, batch 8",
     ]
 

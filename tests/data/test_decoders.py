@@ -37,6 +37,7 @@ def test_a_worker_gives_the_same_frames_and_its_failure_costs_nothing(data, tmp_
         (dataset.directory / shard).write_bytes(b"")
     with pytest.raises(HarjaxError, match="missing or damaged"):
         pool.read(np.arange(len(table)))
+    workers = list(pool._workers)
     pool.close()
-    assert [worker.process.returncode is not None for worker in pool._workers] == [True, True]
+    assert [worker.process.returncode is not None for worker in workers] == [True, True]
     assert "Traceback" not in capfd.readouterr().err
