@@ -25,7 +25,9 @@ def devices(count: int = 1) -> list[jax.Device]:
         Path(found.origin).with_name("xla_cuda_plugin.so").open("rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as plugin,
     ):
-        end = plugin.find(b"\n", plugin.find(b'device_description_str: "%s"' % _NAME))
+        if (last_line := plugin.find(b'device_description_str: "%s"' % _NAME)) < 0:
+            raise SystemExit(f"The plugin of jax {jax.__version__} does not describe an H100. That of 0.12.2 does.")
+        end = plugin.find(b"\n", last_line)
         description = plugin[plugin.rfind(b"gpu_device_info {", 0, end) : end].decode()
     return topologies.get_topology_desc("", "cuda", target_config=description, topology=f"1x1x{count}").devices
 

@@ -23,7 +23,12 @@ from harjax.training.settings import ADJUSTABLE
 from harjax.training.trainer import shapes_of
 from tests.support import ROOT
 
-pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not find_spec("jax_plugins"), reason="needs the cuda extra")]
+pytestmark = [
+    pytest.mark.cuda,
+    pytest.mark.skipif(
+        not find_spec("jax_plugins") or jax.__version_info__ < (0, 12), reason="needs the cuda extra, with jax 0.12"
+    ),
+]
 
 # The most megabytes a frame, and launches. A frozen encoder's training is only its head's.
 BUDGETS = {
