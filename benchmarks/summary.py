@@ -37,9 +37,10 @@ def markdown(results: dict[str, Any]) -> str:
 
 
 def _sections(results: dict[str, Any]) -> dict[str, str]:
-    """By the name of the marks that each goes between."""
+    """By the name of the marks that each goes between, as `networks_cpu_float32`."""
+    machine = f"{results['machine']['platform']}_{results['machine']['dtype']}"
     sections = {"networks": list(_network_lines(results)), "pipeline": list(_pipeline_lines(results))}
-    return {name: "\n".join(lines).strip() + "\n" for name, lines in sections.items() if lines}
+    return {f"{name}_{machine}": "\n".join(lines).strip() + "\n" for name, lines in sections.items() if lines}
 
 
 def _network_lines(results: dict[str, Any]) -> Iterator[str]:
@@ -96,10 +97,12 @@ def filled(text: str, results: dict[str, Any]) -> str:
 
 
 def write_docs(results: dict[str, Any], page: Path) -> None:
-    """Replaces the marked parts of the page, and draws the chart beside it."""
+    """Replaces the marked parts of the page, and if the first is among them, draws the chart beside it."""
     from matplotlib.figure import Figure
 
-    page.write_text(filled(page.read_text(encoding="utf-8"), results), encoding="utf-8")
+    page.write_text(text := filled(page.read_text(encoding="utf-8"), results), encoding="utf-8")
+    if not (first := _MARKED.search(text)) or first[2] not in _sections(results):
+        return
     rows = [row for row in results["networks"] if best(row, "PyTorch")]
     figure = Figure((8, 1.2 + 0.55 * len(rows)), layout="constrained")
     axes = figure.subplots()

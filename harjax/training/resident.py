@@ -34,7 +34,7 @@ class DeviceTable:
     def feed(self, trainer: Trainer, examples: Examples, state: TrainState, steps: range) -> Feed:
         """For `steps`, counted from 0. `examples` are some or all of the table's."""
         settings, share = trainer.settings, (jax.process_index(), trainer.mesh.hosts)
-        if self._frames is not None and self._frames.sharding != trainer.mesh.replicated:
+        if self._frames is not None and self._frames.sharding.device_set != trainer.mesh.replicated.device_set:
             self._frames = None
         if not all(hosts.gathered(self._suits(trainer, state, len(steps)))):
             self._frames = None

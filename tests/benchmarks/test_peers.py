@@ -119,7 +119,9 @@ def test_the_fastest_settings_reach_the_final():
     assert device.finalists(order) == ["harjax, batch 8", "PyTorch 0", "PyTorch 1", "PyTorch 2", "OpenVINO 2"]
 
 
-@pytest.mark.parametrize("name", ["results.json", "results_pipeline.json"])
+@pytest.mark.parametrize("name", ["results.json", "results_float32.json"])
 def test_the_manuals_tables_are_those_of_the_stored_results(name):
     results = json.loads((ROOT / "benchmarks" / name).read_text())
-    assert summary.markdown(results) in (ROOT / "docs/performance.md").read_text()
+    page = (ROOT / "docs/performance.md").read_text()
+    assert summary.filled(page, results) == page
+    assert all(line in page for line in summary.markdown(results).splitlines())

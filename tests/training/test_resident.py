@@ -58,7 +58,10 @@ def test_frames_are_resident_where_they_fit_and_gain(head, settings, free, steps
 
 def test_a_table_that_goes_up_in_chunks_is_whole_on_every_device(head, monkeypatch):
     monkeypatch.setattr(resident, "_CHUNK_BYTES", 300_000)
-    copies = [shard.data for shard in feed_of(head)._table.addressable_shards]
+    table = resident.DeviceTable(head.examples)
+    first, second = (table.feed(head.trainer, head.examples, head.state, range(200))._table for _ in range(2))
+    assert first is second
+    copies = [shard.data for shard in first.addressable_shards]
     np.testing.assert_array_equal(copies, [FEATURES.reshape(1000, -1)] * 4)
 
 
