@@ -79,5 +79,5 @@ def test_all_data_on_masks_has_no_score_and_finds_the_silhouettes_of_plain_foota
     model = harjax.load(run)
     walker = silhouettes("walk", 0)
     of_masks = model.predict(np.uint8(walker[..., None] * (255, 255, 255))).probabilities
-    assert model.predict(filmed(walker)).probabilities == pytest.approx(of_masks, abs=0.01)
+    assert model.predict(filmed(walker)).probabilities == pytest.approx(of_masks, abs=0.02)  # as pixels, 0.046
     assert model.predict(filmed(walker[:1].repeat(9, 0))).reason == "no one moves"

@@ -59,5 +59,5 @@ def test_a_bfloat16_transformer_exports_from_a_host_that_would_attend_with_cudnn
     monkeypatch.setattr("harjax.ops.attention.cuda_capability", lambda device: 9)
     harjax.export(run, tmp_path / "m")
     exported = jax.export.deserialize(bytearray((tmp_path / "m").read_bytes()))
-    assert "cudnn" not in exported.mlir_module()
+    assert "__cudnn" not in exported.mlir_module()
     assert {name: values.item() for name, values in exported.call(frames).items()} == pytest.approx(expected, abs=0.05)

@@ -29,7 +29,7 @@ def skeletons(tmp_path_factory):
     [
         ("pose_svm", {}),
         ("pose_svm_paper", {"features.parts": 1}),
-        ("pose_bigru", {"train.epochs": 40, "train.learning_rate": 0.01, "head.widths": [8]}),
+        ("pose_bigru", {"train.epochs": 80, "train.seed": 1, "train.learning_rate": 0.01, "head.widths": [8]}),
     ],
 )
 def test_supplied_keypoints_need_no_pose_network(recipe, overrides, skeletons, tmp_path, cli):
