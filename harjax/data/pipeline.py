@@ -119,9 +119,13 @@ class Examples:
         return {"rows": rows, "labels": self._labels[clips]}
 
 
+def _reading_threads() -> int:
+    return min(usable_cores(), _MAX_THREADS)
+
+
 def decoding_processes() -> int:
-    """One for each thread that reads."""
-    return min(usable_cores(), _MAX_THREADS) if usable_cores() > 1 else 0
+    """One for each thread that reads. A lone thread gains nothing by one."""
+    return threads if (threads := _reading_threads()) > 1 else 0
 
 
 def map_on_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> Generator[Any, None, None]:
@@ -130,7 +134,7 @@ def map_on_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> Gene
 
 
 def _on_threads(dataset: grain.MapDataset) -> Generator[Any, None, None]:
-    threads = min(usable_cores(), _MAX_THREADS)
+    threads = _reading_threads()
     # With room for only one item each, a thread that finished early would wait for the one before it.
     with closing(iter(dataset.to_iter_dataset(grain.ReadOptions(threads, 2 * threads)))) as iterator:
         yield from iterator

@@ -49,7 +49,10 @@ class DeviceMap:
 
 @functools.lru_cache(8)
 def _compiled(function: Callable[..., Any], mesh: DataMesh, options: object) -> Any:
-    """Equal functions share their programs, so the folds of a cross-validation compile once."""
+    """Equal functions share their programs, so the folds of a cross-validation compile once.
+
+    The compiler's `options` are here only as part of the cache's key.
+    """
     return mesh.compile_map(function)
 
 

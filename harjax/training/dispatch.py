@@ -64,8 +64,8 @@ class Dispatcher:
     def advance(self, last: int, seconds: float = DISPATCH_SECONDS) -> None:
         """Dispatches about `seconds` of steps, and none after step `last`. Then it reports the dispatch before."""
         # Hosts must dispatch alike, so they cannot go by their own clocks.
-        timely = max(1, int(seconds / self._step_seconds)) if self._mesh.hosts == 1 else last
-        steps = range(self.step, min(last, self.step + min(timely, self._feed.most_steps)))
+        paced = max(1, int(seconds / self._step_seconds)) if self._mesh.hosts == 1 else last
+        steps = range(self.step, min(last, self.step + min(paced, self._feed.most_steps)))
         self._latest = self._feed.next(len(steps))
         if steps.start == self._first_step:  # which compiles, so it needs this thread's JAX settings
             (launched := Future[Metrics]()).set_result(self._launch(self._latest, steps))

@@ -43,7 +43,7 @@ class Trainer:
         self.most_steps = 1 if is_cpu and len(window_shape) > 2 else _MOST_STEPS
         self._programs: dict[object, jax.stages.Compiled] = {}
         self._optimizer = functools.partial(settings.build_optimizer, encoder_share=encoder_share)
-        self._any_optimizer = self._optimizer(0.0, 0.0)  # whose first state is that of all
+        self._any_optimizer = self._optimizer(0.0, 0.0)  # an optimiser's first state does not depend on these values
         self._make_step = functools.partial(
             make_step,
             module,

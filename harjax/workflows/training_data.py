@@ -19,11 +19,11 @@ class TrainingData:
     """`videos` are all that any of the runs trains on. Each run names its own, and is given no frame of another."""
 
     def __init__(self, stages: Stages, dataset: Dataset, videos: Sequence[StoredVideo]) -> None:
-        self.stages, self._places = stages, {video.name: place for place, video in enumerate(videos)}
+        self._stages, self._places = stages, {video.name: place for place, video in enumerate(videos)}
         self._clips, self._labels = labelled_clips(dataset, videos, stages.recipe.streams)
 
     def steps(self, videos: Sequence[StoredVideo], settings: TrainSettings) -> int:
-        return settings.total_steps(self.stages.count_windows([self._clips[self._places[v.name]] for v in videos]))
+        return settings.total_steps(self._stages.count_windows([self._clips[self._places[v.name]] for v in videos]))
 
     def require_learnable(self, videos: Sequence[StoredVideo]) -> None:
         require_learnable([self._inputs[self._places[video.name]] for video in videos], videos)
@@ -38,7 +38,7 @@ class TrainingData:
 
     @functools.cached_property
     def _inputs(self) -> Inputs:
-        return self.stages.training_inputs(self._clips)
+        return self._stages.training_inputs(self._clips)
 
     @functools.cached_property
     def _usable(self) -> dict[int, int]:
@@ -49,7 +49,7 @@ class TrainingData:
     @functools.cached_property
     def _examples(self) -> Examples:
         clips = [each for each in self._inputs if not isinstance(each, NoAnswerError)]
-        return self.stages.examples(clips, [self._labels[place] for place in self._usable])
+        return self._stages.examples(clips, [self._labels[place] for place in self._usable])
 
     @functools.cached_property
     def _on_devices(self) -> DeviceTable:
