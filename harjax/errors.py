@@ -8,6 +8,10 @@ class HarjaxError(Exception):
     """A problem that the user can put right. The command line prints it without a traceback."""
 
 
+class DamageError(HarjaxError):
+    """A stored file is not as it was written."""
+
+
 class NoAnswerError(Exception):
     """A method has nothing to go on in this footage. The message is the reason, as "no one moves"."""
 
@@ -19,8 +23,15 @@ def require_frames(count: int, least: int = 5) -> None:
 
 
 def unknown_name(kind: str, name: str, known: Collection[str]) -> HarjaxError:
-    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
-    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
+    """Dotted names are compared by their last parts, as a shared `train.` would make any two look alike."""
+    table, _, own = name.lower().rpartition(".")
+    tables = difflib.get_close_matches(table, {other.rpartition(".")[0] for other in known}, n=1, cutoff=0.7)
+    in_table = [other for other in known if [other.rpartition(".")[0]] == tables]
+    choices = [other for other in known if other.endswith(f".{own}")] or in_table or list(known)
+    by_own = {other.rpartition(".")[2]: other for other in reversed(choices)}
+    nearest = difflib.get_close_matches(own, by_own, n=1, cutoff=0.7)
+    nearest = nearest or [other for other in by_own if len(own) > 2 and own in other][:1]
+    hint = f"Did you mean '{by_own[nearest[0]]}'?" if nearest else f"Choose from: {', '.join(choices)}."
     return HarjaxError(f"Unknown {kind} '{name}'. {hint}")
 
 
