@@ -8,6 +8,7 @@ import re
 import resource
 import signal
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -46,6 +47,8 @@ def tune_for_cpu() -> None:
 
 def cache_compilations() -> None:
     """Call before JAX is imported. Compiled programs are then kept on the disk, unless the user has said where."""
+    # A cache that is read-only, full or damaged costs only time.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
     # Hosts may share the folder, and code for one kind of CPU can crash another.
@@ -53,7 +56,7 @@ def cache_compilations() -> None:
     folder = (
         cache_folder() / "compiled" / hashlib.sha256(repr([platform.machine(), features]).encode()).hexdigest()[:12]
     )
-    with suppress(OSError):  # a read-only home costs only time
+    with suppress(OSError):
         cache_folder().mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
