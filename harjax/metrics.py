@@ -24,12 +24,20 @@ class Scores:
     correct: int
     videos: int
     interval: tuple[float, float]
+    balanced_accuracy: float  # the mean recall of the classes that have videos
+    majority_class: str  # the commonest among these videos
+    majority_accuracy: float  # of always answering that
     top5: float
     classes: tuple[str, ...]
     confusion: list[list[int]]
     per_class: dict[str, ClassScores]
     macro: ClassScores
     weighted: ClassScores
+
+    @property
+    def has_top5(self) -> bool:
+        """Whether it says anything: with five classes or fewer, every answer holds the truth."""
+        return len(self.classes) > 5
 
 
 def score(truth: Sequence[int], probabilities: np.ndarray, classes: Sequence[str]) -> Scores:
@@ -54,6 +62,9 @@ def score(truth: Sequence[int], probabilities: np.ndarray, classes: Sequence[str
         correct=correct,
         videos=videos,
         interval=wilson_interval(correct, videos),
+        balanced_accuracy=float(table[present > 0, 1].mean()),
+        majority_class=classes[int(present.argmax())],
+        majority_accuracy=int(present.max()) / videos,
         top5=float(np.mean((ranking[:, :5] == np.array(truth)[:, None]).any(1) & is_possible)),
         classes=tuple(classes),
         confusion=confusion.tolist(),

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
+from sklearn.dummy import DummyClassifier
 
 from harjax.metrics import score, wilson_interval
 
@@ -18,6 +19,9 @@ def test_scores_match_scikit_learn(classes, videos, seed):
 
     assert ours.accuracy == ours.correct / videos == metrics.accuracy_score(truth, guesses)
     assert ours.top5 == pytest.approx(metrics.top_k_accuracy_score(truth, probabilities, k=5, labels=labels))
+    assert ours.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(truth, guesses))
+    dummy = DummyClassifier().fit(truth, truth)
+    assert (ours.majority_class, ours.majority_accuracy) == (str(dummy.predict([0])[0]), dummy.score(truth, truth))
     assert ours.confusion == metrics.confusion_matrix(truth, guesses, labels=labels).tolist()
     by_class = metrics.precision_recall_fscore_support(truth, guesses, labels=labels, zero_division=0)
     np.testing.assert_allclose([list(vars(row).values()) for row in ours.per_class.values()], np.transpose(by_class))

@@ -84,7 +84,12 @@ def _summary(result: Evaluation, folds: Sequence[Evaluation]) -> Iterator[Conten
     count = f"{result.correct} of {result.videos} videos; 95% interval {low:.1%} to {high:.1%}"
     yield tag("p", tag("span", f"{result.accuracy:.1%}", class_="score"), count)
     which = f", pooled over {len(folds)} folds" if folds else f", fold {result.fold}" if result.fold else ""
-    yield tag("p", "Protocol ", tag("b", result.protocol), f"{which}. Top-5: {result.top5:.1%}.")
+    yield tag("p", "Protocol ", tag("b", result.protocol), f"{which}.", f" Top-5: {result.top5:.1%}." * result.has_top5)
+    yield tag(
+        "p",
+        f"Balanced accuracy, the mean of the classes' recalls, is {result.balanced_accuracy:.1%}. ",
+        f"Always answering the commonest class, {result.majority_class}, would score {result.majority_accuracy:.1%}.",
+    )
     yield notes(remarks(result))
     if folds:
         yield tag("h2", "Folds")
