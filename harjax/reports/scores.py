@@ -1,7 +1,6 @@
 """The parts of a report that are drawn from scores."""
 
 import io
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -13,6 +12,7 @@ from PIL import Image
 
 from harjax.metrics import Scores
 from harjax.reports.page import bar, image, table, tag
+from harjax.training.log import read_metrics
 from harjax.video.resize import resize
 
 _POINTS = 200  # on a training curve
@@ -76,16 +76,15 @@ def precision_recall(truth: np.ndarray, probabilities: np.ndarray, classes: Sequ
 
 def training_curves(runs: Sequence[Path]) -> Element | None:
     """A line a run, each point the mean of the steps since the last."""
-    logs = [path.read_text(encoding="utf-8") for run in runs if (path := run / "metrics.jsonl").is_file()]
-    if not any(logs):
+    logs = [rows for rows in map(read_metrics, runs) if rows]
+    if not logs:
         return None
     figure = Figure((11, 2.8), layout="constrained")
     panels = dict(zip(("loss", "accuracy", "learning_rate"), figure.subplots(1, 3), strict=True))
-    for log in logs:
-        rows = [json.loads(line) for line in log.splitlines(keepends=True) if line.endswith("\n")]
+    for rows in logs:
         values = np.array([[row[key] for key in ("step", *panels)] for row in rows])
         means = np.array([part.mean(0) for part in np.array_split(values, min(_POINTS, len(rows) // 4 + 1))])
-        for column, panel in enumerate(panels.values() if rows else [], start=1):
+        for column, panel in enumerate(panels.values(), start=1):
             panel.plot(
                 means[:, 0], means[:, column], color="#1f77b4", alpha=1 if len(logs) == 1 else 0.4, linewidth=1.2
             )
