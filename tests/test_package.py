@@ -17,6 +17,8 @@ LAYERS = [
         "watching",
         "explaining",
         "inference",
+        "leaks",
+        "own_data",
         "run",
         "stages",
         "search",
@@ -36,7 +38,7 @@ LAYERS = [
         "ops",
         "video",
     ),
-    *("metrics", "storage", "buckets", "progress", "process", "cache_folder", "lazy", "errors"),
+    *("metrics", "arrays", "storage", "buckets", "progress", "process", "cache_folder", "lazy", "errors"),
 ]
 
 
@@ -106,3 +108,18 @@ jax.jit(lambda x: x + 1)(1)
 """
     first, second = (python(code, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0") for _ in range(2))
     assert ("cache_hits" in first, "cache_hits" in second) == (False, True)
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
+    code = """
+import resource, sys
+from harjax.cli.start import start
+start()
+import jax
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+sys.stderr = sys.stdout
+print(jax.jit(lambda x: x + 1)(1))
+"""
+    assert (
+        python(code, JAX_COMPILATION_CACHE_DIR=str(tmp_path), JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0") == "2\n"
+    )

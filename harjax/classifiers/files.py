@@ -1,28 +1,33 @@
 """A fitted classifier, as plain arrays in its run."""
 
-import zipfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from harjax.errors import HarjaxError
-from harjax.storage import replacing
+from harjax.arrays import read_arrays, write_arrays
+from harjax.errors import DamageError
+from harjax.progress import note
 
 FILE = "classifier.npz"
 
 
 def write_classifier(run: Path, params: dict[str, Any]) -> None:
-    with replacing(run / FILE) as partial, partial.open("wb") as file:
-        np.savez(file, **flatten_dict(params, sep="/"))
+    write_arrays(run / FILE, flatten_dict(params, sep="/"))
 
 
 def read_classifier(run: Path) -> dict[str, Any] | None:
-    if not (run / FILE).exists():
-        return None
     try:
-        with (run / FILE).open("rb") as file, np.load(file) as arrays:
-            return unflatten_dict(dict(arrays), sep="/")
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise HarjaxError(f"{run / FILE} is damaged. Delete it, and repeat the command that made the run.") from error
+        return unflatten_dict(read_arrays(run / FILE), sep="/")
+    except FileNotFoundError:
+        return None
+    except DamageError as error:
+        raise DamageError(f"{error} Run the command that made the run again to repair it.") from error
+
+
+def discard_if_damaged(run: Path) -> None:
+    try:
+        read_classifier(run)
+    except DamageError:
+        note(f"{run / FILE} is damaged, and is fitted again.")
+        (run / FILE).unlink()
