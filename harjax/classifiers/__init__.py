@@ -2,6 +2,20 @@
 
 from harjax.classifiers.cascade import CascadeSettings
 from harjax.classifiers.neighbours import NeighbourSettings
-from harjax.classifiers.shallow import PAPER_NETWORKS, ShallowSettings, SoftmaxSettings
+from harjax.classifiers.shallow import (
+    PAPER_NETWORKS,
+    DenseClassifier,
+    LogisticSettings,
+    ShallowSettings,
+    SoftmaxSettings,
+)
 
-__all__ = ["PAPER_NETWORKS", "CascadeSettings", "NeighbourSettings", "ShallowSettings", "SoftmaxSettings"]
+__all__ = [
+    "PAPER_NETWORKS",
+    "CascadeSettings",
+    "DenseClassifier",
+    "LogisticSettings",
+    "NeighbourSettings",
+    "ShallowSettings",
+    "SoftmaxSettings",
+]

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize, rosen, rosen_der
 from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from harjax.classifiers import PAPER_NETWORKS, ShallowSettings
+from harjax.classifiers import PAPER_NETWORKS, LogisticSettings, ShallowSettings
 from harjax.classifiers.lbfgs import minimise
 
 
@@ -39,6 +40,18 @@ def test_as_accurate_as_scikit_learn(name):
         peer = make_pipeline(StandardScaler(), peer).fit(digits[::3], labels[::3])
         theirs.append(peer.score(digits[1::3], labels[1::3]))
     assert np.mean(ours) > np.mean(theirs) - 0.02
+
+
+@pytest.mark.parametrize("count", [20, 2000])
+@pytest.mark.parametrize("shares", [(0.82, 0.18), (0.25, 0.25, 0.25, 0.25)])
+def test_logistic_regression_is_scikit_learns(count, shares):
+    rng, classes = np.random.default_rng(0), len(shares)
+    labels = np.concatenate([np.arange(classes), rng.choice(classes, count + 200 - classes, p=shares)])
+    x = np.float32((rng.normal(size=(len(labels), 96)) + rng.normal(0, 0.25, (classes, 96))[labels]) * np.arange(1, 97))
+    peer = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8, max_iter=999)).fit(x[:count], labels[:count])
+    settings = LogisticSettings()
+    found = settings.probabilities(settings.fit(x[:count], labels[:count], classes), x[count:], classes)
+    np.testing.assert_allclose(found, peer.predict_proba(x[count:]), atol=0.02)
 
 
 def test_a_fit_ignores_the_units_of_its_features_and_a_penalty_shrinks_it():
