@@ -9,8 +9,6 @@ from harjax.data_builders.ucf import HarjaxUcf11, HarjaxUcf50, HarjaxUcf101
 from harjax.data_builders.ut import HarjaxUtInteraction, HarjaxUtTower
 from harjax.data_builders.weizmann import HarjaxWeizmann
 
-OWN_FOOTAGE = "own"
-
 PUBLISHED: dict[str, type[PublishedBuilder]] = {
     "ucf101": HarjaxUcf101,
     "ucf50": HarjaxUcf50,

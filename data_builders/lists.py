@@ -6,9 +6,11 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from harjax.data.groups import spelling_key
 from harjax.data.index import Side, Span
 from harjax.data.sources import Sample, is_video, side_named, stream_of
 from harjax.data_builders import tables
+from harjax.data_builders.grouping import kind_of
 from harjax.errors import HarjaxError
 from harjax.progress import note
 from harjax.storage import read_text
@@ -45,7 +47,7 @@ def read_list(path: Path, root: Path | None) -> list[Sample]:
         except (ValueError, OSError) as error:
             raise HarjaxError(f"{path}, line {line}: {error}.") from error
         first = samples.setdefault((sample.path, sample.span), sample)
-        if (first.label, first.group, first.official) != (sample.label, sample.group, sample.official):
+        if _facts(first) != _facts(sample):
             raise HarjaxError(f"{path}, line {line}: {first.origin} gives {sample.name} another label, group or split.")
     if len(samples) < len(rows):
         note(f"{path}: {len(rows) - len(samples)} repeated row(s) count once.")
@@ -56,6 +58,10 @@ def read_list(path: Path, root: Path | None) -> list[Sample]:
             "Give the folder that the paths start from with --root."
         )
     return list(samples.values())
+
+
+def _facts(sample: Sample) -> tuple[object, ...]:
+    return sample.label, sample.official, {column: spelling_key(name) for column, name in sample.identities.items()}
 
 
 def _read_pairs(path: Path, text: str) -> Iterator[Row]:
@@ -116,9 +122,10 @@ def _sample(
     name, span = Path(cells["path"].replace("\\", "/")).as_posix(), _span(cells, separator)
     if span:
         name += f" {span[0]:.10g}-{'end' if span[1] is None else f'{span[1]:.10g}'} s"
-    # "Anna" and "anna" as two groups would be a leak.
-    group = cells.get("group", "").casefold() or None
-    return Sample(name, cells["label"], stream_of(footages[path]), group, official=side, span=span, origin=origin)
+    identities = {column: cell for column, cell in cells.items() if cell and kind_of(column)}
+    return Sample(
+        name, cells["label"], stream_of(footages[path]), official=side, span=span, origin=origin, identities=identities
+    )
 
 
 def _span(cells: dict[str, str], separator: str) -> Span | None:

@@ -1,5 +1,6 @@
 """A user's own footage: class folders, CSV tables, or MMAction2's lists."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from harjax.data.index import Side
 from harjax.data.sources import Listing, Sample
 from harjax.data_builders import PUBLISHED
 from harjax.data_builders.folders import read_folders
+from harjax.data_builders.grouping import with_groups
 from harjax.data_builders.hca import HarjaxHca
 from harjax.data_builders.lists import LIST_SUFFIXES, read_list
 from harjax.errors import HarjaxError
@@ -20,17 +22,25 @@ class HarjaxOwn(VideoDatasetBuilder):
     """The user's own videos."""
 
     @classmethod
-    def list_samples(cls, sources: Sequence[Path], root: Path | None = None) -> Listing:
-        """`root` is the folder that the paths in a list start from."""
+    def list_samples(
+        cls, sources: Sequence[Path], root: Path | None = None, group_prefixes: Sequence[str] = ()
+    ) -> Listing:
+        """`root` is the folder that the paths in a list start from. `group_prefixes` has one for all, or one each."""
+        if len(group_prefixes) not in (0, 1, len(sources)):
+            raise HarjaxError(f"Give --group-prefix once, or once for each of the {len(sources)} sources, in order.")
         samples: list[Sample] = []
-        for source in {source.resolve(): source for source in sources}.values():
+        prefixes: list[str] = []
+        pairs = zip(sources, itertools.cycle(group_prefixes or [""]))
+        for source, prefix in {source.resolve(): (source, prefix) for source, prefix in pairs}.values():
             if not source.exists():
                 raise HarjaxError(f"{source} does not exist.")
             if source.suffix.lower() in _WORKBOOK_SUFFIXES:
                 raise HarjaxError(f"{source} is a workbook. Save it as CSV UTF-8, and give that file.")
             is_list = source.is_file() and source.suffix.lower() in LIST_SUFFIXES
             samples += read_list(source, root) if is_list else read_folders(source)
-        return Listing(_with_named_groups(_one_fold(samples)))
+            prefixes += [prefix.strip()] * (len(samples) - len(prefixes))
+        grouped = with_groups(samples, prefixes)
+        return replace(grouped, samples=_with_named_groups(_one_fold(list(grouped.samples))))
 
 
 def _one_fold(samples: list[Sample]) -> list[Sample]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harjax.data.sources import is_video
+from harjax.data_builders.grouping import kind_of
 from harjax.errors import HarjaxError
 from harjax.progress import note
 
@@ -37,6 +38,7 @@ def read_rows(path: Path, text: str, above: int, separator: str) -> Iterator[tup
     try:
         header = [cell.strip().lower() for cell in next(reader)]
         _check_header(f"{path}, line {line}", header)
+        used = {name for name in header if _is_used(name)}
         line = above + reader.line_num + 1
         for row in reader:
             cells = [cell.strip() for cell in row]
@@ -45,7 +47,7 @@ def read_rows(path: Path, text: str, above: int, separator: str) -> Iterator[tup
                     f"{path}, line {line}: more cells than columns. Quote a cell that holds '{separator}'."
                 )
             named = dict(itertools.zip_longest(header, cells, fillvalue=""))
-            known = {name: cell for name, cell in named.items() if name in REQUIRED + OPTIONAL}
+            known = {name: cell for name, cell in named.items() if name in used}
             if any("\n" in cell for cell in known.values()) or any(_swallows_rows(cell, separator) for cell in cells):
                 raise HarjaxError(f"{path}, line {line}: a cell runs over several lines. Is a quote left open?")
             if any(cells) and [cell.lower() for cell in cells] != header:
@@ -56,6 +58,10 @@ def read_rows(path: Path, text: str, above: int, separator: str) -> Iterator[tup
         raise HarjaxError(f"{path}, line {line}: {error}.") from error
 
 
+def _is_used(column: str) -> bool:
+    return column in REQUIRED + OPTIONAL or kind_of(column) not in (None, "group")
+
+
 def _swallows_rows(cell: str, separator: str) -> bool:
     """A note may run over several lines, but not over lines that name footage."""
     rows = [line.split(separator) for line in cell.splitlines()[1:] if separator in line]
@@ -64,9 +70,9 @@ def _swallows_rows(cell: str, separator: str) -> bool:
 
 def _check_header(where: str, header: list[str]) -> None:
     """A column passed over for a slip in its name would cut the wrong frames, or split a group."""
-    if twice := [name for name in REQUIRED + OPTIONAL if header.count(name) > 1]:
+    if twice := [name for name in header if _is_used(name) and header.count(name) > 1]:
         raise HarjaxError(f"{where}: there are two '{twice[0]}' columns.")
-    others = [name for name in header if name and name not in REQUIRED + OPTIONAL]
+    others = [name for name in header if name and not _is_used(name)]
     for name, wanted in itertools.product(others, OPTIONAL):
         is_near = wanted in re.split(r"[\W_]+|(?=time|id$)", name) or difflib.get_close_matches(
             name, [wanted], cutoff=0.8

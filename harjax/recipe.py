@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from harjax.classifiers import CascadeSettings, NeighbourSettings, ShallowSettings, SoftmaxSettings
+from harjax.classifiers import CascadeSettings, LogisticSettings, NeighbourSettings, ShallowSettings, SoftmaxSettings
 from harjax.data.augment import Augmentation
 from harjax.data.index import Stream, VideoInfo
 from harjax.data.windows import Window
@@ -25,7 +25,7 @@ from harjax.ops.backend import resolve_dtype
 from harjax.pose.descriptor import DescriptorSettings, PoseFeatures, TrackSettings
 from harjax.pose.estimator import PoseSettings
 from harjax.silhouettes.settings import MotionHistorySettings, RectangleSettings, SilhouetteSettings
-from harjax.storage import Record
+from harjax.storage import Record, Resumable
 from harjax.training.settings import TrainSettings
 from harjax.weights.backbone import Backbone
 from harjax.weights.pretrained import PretrainedEncoder, PretrainedSettings
@@ -41,7 +41,7 @@ class Absent:
 Encoder = DualAttentionSettings | InBRwSASettings | PretrainedSettings | PoseSettings | Absent
 Features = Absent | MotionHistorySettings | RectangleSettings | DescriptorSettings | TrackSettings
 Head = RecurrentSettings | MeanSettings | CNN3DSettings | NoHeadSettings
-Classifier = SoftmaxSettings | ShallowSettings | NeighbourSettings | CascadeSettings
+Classifier = SoftmaxSettings | LogisticSettings | ShallowSettings | NeighbourSettings | CascadeSettings
 
 # The tables that choose their stage by `kind`.
 KINDS: dict[str, dict[str, Any]] = {
@@ -64,6 +64,7 @@ class Recipe(Record):
     train: TrainSettings = TrainSettings()
     backbone: Backbone | None = None  # what a pretrained encoder's weights turned out to be; see `pinned`
     chosen_by: tuple[VideoInfo, ...] = ()  # the videos on which a search chose these settings
+    has_old_defaults: bool = False  # whether it was first stored before format version 3
 
     @model_validator(mode="after")
     def _stages_meet(self) -> Self:
@@ -124,6 +125,11 @@ class Recipe(Record):
         return isinstance(self.encoder, PretrainedSettings) and not self.encoder.train_blocks
 
     @property
+    def is_linear_probe(self) -> bool:
+        """Whether its answers are a logistic regression's on frozen features, however its head trains."""
+        return self.is_frozen and self.head.kind == "mean" and self.classifier.kind == "logistic"
+
+    @property
     def trains_encoder(self) -> bool:
         return (
             isinstance(self.encoder, DualAttentionSettings | InBRwSASettings | PretrainedSettings)
@@ -161,15 +167,18 @@ class Recipe(Record):
             if isinstance(recipe.encoder, PretrainedSettings)
             and (recipe.encoder.weights, recipe.encoder.revision) == wanted
         )
-        backbone = next(filter(None, known), None) or Backbone.find(*wanted)
+        backbone = (next(filter(None, known), None) or Backbone.find(*wanted)).framed(self.encoder.centre_crop)
         window = dataclasses.replace(self.window, size=self.window.size or backbone.framing.size)
         PretrainedEncoder(self.encoder, backbone, resolve_dtype(self.train.dtype)).check(window.size)
         return self.model_copy(update={"backbone": backbone, "window": window})
 
+    def with_flip(self, flip: bool) -> Self:
+        return self.model_copy(update={"augment": dataclasses.replace(self.augment, flip=flip)})
+
     @property
     def settings(self) -> dict[str, Any]:
         """All that a user can set, under dotted keys."""
-        tables = self.model_dump(mode="json", exclude={"name", "description", "backbone", "chosen_by"})
+        tables = self.model_dump(mode="json", include={"window", "augment", *KINDS, "train"})
         return {f"{table}.{name}": value for table, values in tables.items() for name, value in values.items()}
 
     def differences(self, other: "Recipe") -> list[str]:
@@ -182,3 +191,18 @@ class Recipe(Record):
         if self.chosen_by != other.chosen_by:
             found.append("its settings were chosen on other videos")
         return [*changed_values(mine, theirs), *found]
+
+
+class RecipeWork(Resumable):
+    """A run, a cross-validation or a search."""
+
+    recipe: Recipe
+
+    @classmethod
+    def migrated(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        if version < 3:
+            recipe = fields["recipe"]
+            recipe["has_old_defaults"], recipe["window"]["remainder"] = True, "drop"
+            if recipe["encoder"]["kind"] == "pretrained":
+                recipe["encoder"]["centre_crop"] = True
+        return fields

@@ -13,11 +13,20 @@ from pydantic import ValidationError
 
 from harjax.data.index import VideoInfo
 from harjax.errors import HarjaxError, unknown_name
-from harjax.recipe import KINDS, Recipe
+from harjax.recipe import KINDS, Recipe, RecipeWork
 from harjax.storage import read_text
 
 SEARCH = "search."  # starts the keys that only `tune` reads
 _CHOSEN_BY = "chosen_by"
+# What shipped recipes give since format version 3, where some gave something else before.
+_NEW_DEFAULTS = {
+    "window.remainder": "cover",
+    "augment.flip": "auto",
+    "encoder.centre_crop": False,
+    "classifier.kind": "logistic",
+    "head.standardise": True,
+    "train.batch_size": 8,
+}
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -25,11 +34,22 @@ def shipped_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
-def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """Reads a shipped recipe by name, or a TOML file. `overrides` has dotted keys, as `train.epochs`."""
+def load_recipe(
+    recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, begun: RecipeWork | None = None
+) -> Recipe:
+    """Reads a shipped recipe by name, or a TOML file. `overrides` has dotted keys, as `train.epochs`.
+
+    `begun` is the work that it is to resume, which keeps the defaults that it began with.
+    """
     path = _locate(os.fspath(recipe), Path())
     settings = {key: value for key, value in _read(path).items() if not key.startswith(SEARCH)}
-    return _resolve(path.stem, _overlay(settings, overrides or {}, Path()))
+    resolved = _resolve(path.stem, _overlay(settings, overrides or {}, Path()))
+    if begun is None or not begun.recipe.has_old_defaults:
+        return resolved
+    now, then = resolved.settings, begun.recipe.settings
+    kept = {key: then[key] for key, value in _NEW_DEFAULTS.items() if now.get(key) == value and key in then}
+    kept = {key: value for key, value in kept.items() if key not in (overrides or {})}
+    return changed(resolved, kept).model_copy(update={"has_old_defaults": True})
 
 
 def declared_search(recipe: str | os.PathLike[str]) -> dict[str, Any]:
@@ -99,6 +119,8 @@ def _locate(recipe: str, folder: Path) -> Path:
         return shipped[recipe]
     if (folder / recipe).is_file():
         return folder / recipe
+    if (folder / recipe / "run.json").is_file():
+        raise HarjaxError(f"{recipe} is a run, not a recipe. Repeat its command to resume it, or give it as --from.")
     if recipe.lower().endswith(".toml") or os.sep in recipe:
         raise HarjaxError(f"There is no recipe file {folder / recipe}.")
     raise unknown_name("recipe", recipe, shipped)
@@ -149,8 +171,7 @@ def _unknown_key(key: str, known: list[str]) -> HarjaxError:
     for kind, stage in KINDS.get(table, {}).items():
         if name in (field.name for field in dataclasses.fields(stage)):
             return HarjaxError(f"The key '{key}' goes only with {table}.kind={kind}.")
-    # A bare `epochs` is nearer to `train.epochs` than its spelling says.
-    return unknown_name("key", key, [other for other in known if other.endswith(f".{name}")] or known)
+    return unknown_name("key", key, known)
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,15 +1,16 @@
 """The run directory: run.json, and what training and fitting leave."""
 
 import os
-from collections.abc import Sequence
+import shlex
 from pathlib import Path
 from typing import Self
 
 from harjax.buckets import address_of
 from harjax.data.index import Index, SkippedVideo, Stream, VideoInfo
-from harjax.errors import HarjaxError, changed_values, first_few
-from harjax.recipe import Recipe
-from harjax.storage import Record, Resumable
+from harjax.errors import HarjaxError, changed_values
+from harjax.recipe import RecipeWork
+from harjax.recipe_files import shipped_recipes
+from harjax.storage import Record
 from harjax.video.addresses import is_address
 
 
@@ -41,19 +42,20 @@ class Parent(Record):
     seen: tuple[VideoInfo, ...]
 
 
-class Run(Resumable):
+class Run(RecipeWork):
     """Written before the first step, and never changed."""
 
     FILE = "run.json"
     WORK = "run"
+    UNCHECKED = ("data",)
 
     harjax_version: str
-    recipe: Recipe
     classes: tuple[str, ...]
     stream: Stream  # the main one of its data
     fps: float
     short_side: int
     clip_seconds: float | None = None  # the median of its training videos; format 1 lacks it
+    longest_whole_seconds: float | None = None  # a longer video is judged in parts; formats 1 and 2 lack it
     steps: int
     protocol: str
     fold: int
@@ -69,6 +71,15 @@ class Run(Resumable):
             return cls.read(directory)
         if is_address(str(directory)):  # which may hold a password
             raise HarjaxError("The run directory comes first, and an address is none.")
+        if str(directory) in shipped_recipes() or (directory.suffix == ".toml" and directory.is_file()):
+            raise HarjaxError(
+                f"{directory} is a recipe, and this takes a run that was trained from one. "
+                f"Make it with: harjax train {shlex.quote(str(directory))} --data DATA --out RUN"
+            )
+        if (directory / "fold1" / cls.FILE).is_file():
+            raise HarjaxError(f"{directory} holds a run for each fold. Name one, as {directory / 'fold1'}.")
+        if directory.is_file():
+            raise HarjaxError(f"{directory} is a file. The run directory comes first.")
         if not directory.exists():
             raise HarjaxError(f"{address_of(directory) or directory} does not exist.")
         raise HarjaxError(f"{directory} is not a run: it has no {cls.FILE}. Make one with `harjax train`.")
@@ -95,30 +106,3 @@ class Run(Resumable):
         if not found and self.train != other.train:
             return ["its fold held other videos"]
         return found
-
-    def require_unseen(self, videos: Sequence[VideoInfo], index: Index, leaking: bool) -> None:
-        """Refuses to score what the run has learnt from."""
-        if leak := find_leak(self.seen, videos, index, leaking):
-            inherited = f" That counts all that shaped {self.parent.path}, which it began from." if self.parent else ""
-            chosen = " That counts the videos that chose its settings." if self.recipe.chosen_by else ""
-            raise HarjaxError(f"Refusing to score: {leak}.{inherited}{chosen}")
-
-
-def find_leak(seen: Sequence[VideoInfo], videos: Sequence[VideoInfo], index: Index, leaking: bool) -> str | None:
-    """Which of `videos` a run has `seen`, under any name.
-
-    Unless the protocol is labelled as leaking, that takes in the rest of each recording and of each group,
-    by what the run knew and by what `index` has learnt since.
-    """
-    contents = {video.content for video in seen}
-    hashes = {sha256 for video in seen for sha256 in video.hashes}
-    known = (*seen, *(video for video in index.videos if hashes.intersection(video.hashes)))
-    groups = {group for video in known for group in video.groups}
-    leaks = {"were used to train it": [video.name for video in videos if video.content in contents]}
-    if not leaking:
-        leaks["come from recordings that it trained on"] = [v.name for v in videos if hashes.intersection(v.hashes)]
-        leaks["share a group with its training videos"] = [v.name for v in videos if v.groups & groups]
-    found = (
-        f"{len(names)} of the {len(videos)} videos {why} ({first_few(names)})" for why, names in leaks.items() if names
-    )
-    return next(found, None)

@@ -55,7 +55,7 @@ class Stages:
     def __init__(self, recipe: Recipe, classes: int, fps: float = DEFAULT_FPS, stream: Stream = "frames") -> None:
         self.recipe, self.classes, self.fps, self.dtype = recipe, classes, fps, resolve_dtype(recipe.train.dtype)
         window, features = recipe.window, recipe.features
-        self.sampler = Sampler(window, fps)
+        self.sampler, self._stream = Sampler(window, fps), stream
         self._pretrained: PretrainedEncoder | None = None
         self.framing, encoder = Framing(window.size), None
         if isinstance(recipe.encoder, PretrainedSettings):
@@ -98,6 +98,14 @@ class Stages:
         """Of a window, as `network` takes it."""
         return np.dtype(np.uint8 if self.takes_pixels else np.int8 if len(self.input_shape) > 2 else np.float32)
 
+    def frames_read(self, length: int) -> Sequence[int]:
+        """Those of a clip of that length that an answer depends on."""
+        if isinstance(self.inputs, PoseInputs):
+            return self.inputs.sampled(length)
+        if isinstance(self.inputs, SilhouetteInputs) or self._stream != "frames":  # subtraction takes them all
+            return range(length)
+        return self.sampler.sampled(length)
+
     def count_windows(self, clips: Sequence[Clip]) -> int:
         """In an epoch, before clip features have dropped any frames."""
         return sum(self.sampler.count(round(len(clip) * self.sampler.fps / self.fps)) for clip in clips)
@@ -116,7 +124,7 @@ class Stages:
             Sampler(self._training_window, self.sampler.fps),
             jitter=not self.recipe.is_frozen,
             shift=self.recipe.augment.shift,
-            flip=self.recipe.augment.flip,
+            flip=bool(self.recipe.augment.flip),
             memory=host_budget(),
             processes=decoding_processes() if self.takes_pixels else 0,
         )

@@ -3,16 +3,17 @@
 import abc
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
 from harjax.buckets import LOCK, publish
-from harjax.errors import HarjaxError, first_few
+from harjax.errors import DamageError, HarjaxError, first_few
 
 MAX_TEXT_BYTES = 256 << 20
 _PARTIAL = ".partial"
@@ -74,15 +75,17 @@ class Record(BaseModel):
 
 
 class Document(Record):
-    """A JSON file with a fixed name and a format version."""
+    """A JSON file with a fixed name, a format version and a checksum."""
 
     FILE: ClassVar[str]
-    FORMAT_VERSION: ClassVar[int] = 2
+    FORMAT_VERSION: ClassVar[int] = 3
+    UNCHECKED: ClassVar[tuple[str, ...]] = ()  # fields that the checksum leaves out, as a user may edit them
 
     def write(self, directory: Path) -> None:
-        fields = {"format_version": self.FORMAT_VERSION, **self.model_dump()}
+        fields = self.model_dump()
+        stored = {"format_version": self.FORMAT_VERSION, "checksum": self._checksum(fields), **fields}
         with replacing(directory / self.FILE) as path:
-            path.write_text(json.dumps(fields, indent=1), encoding="utf-8")
+            path.write_text(json.dumps(stored, indent=1), encoding="utf-8")
 
     @classmethod
     def read(cls, directory: Path) -> Self:
@@ -91,9 +94,25 @@ class Document(Record):
             fields = dict(json.loads(path.read_bytes()))
             if (version := fields.pop("format_version")) > cls.FORMAT_VERSION:
                 raise HarjaxError(f"{path} has format version {version}. Upgrade harjax to open it.")
-            return cls.model_validate(fields)
+            if version >= 3 and fields.pop("checksum") != cls._checksum(fields):
+                raise ValueError("it does not match its checksum")
+            return cls.model_validate(cls.migrated(fields, version))
         except (ValueError, KeyError, TypeError) as error:
-            raise HarjaxError(f"{path} is damaged: {str(error).splitlines()[0]}") from error
+            raise DamageError(f"{path} is damaged: {str(error).splitlines()[0].rstrip('.')}.") from error
+
+    @classmethod
+    def read_if_there(cls, directory: Path) -> Self | None:
+        return cls.read(directory) if (directory / cls.FILE).is_file() else None
+
+    @classmethod
+    def migrated(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        """The fields of a file of that format version, as the current one would have them."""
+        return fields
+
+    @classmethod
+    def _checksum(cls, fields: dict[str, Any]) -> int:
+        checked = {name: value for name, value in fields.items() if name not in cls.UNCHECKED}
+        return zlib.crc32(json.dumps(checked, sort_keys=True).encode())
 
 
 class Resumable(Document):
@@ -107,10 +126,8 @@ class Resumable(Document):
 
     def begun_in(self, directory: Path) -> Self | None:
         """What a claimed directory holds of this work, if anything. Other work is refused."""
-        if not (directory / self.FILE).exists():
-            return None
-        earlier = self.read(directory)
-        if differences := earlier.differences(self):
+        earlier = self.read_if_there(directory)
+        if earlier and (differences := earlier.differences(self)):
             raise HarjaxError(f"{directory} holds another {self.WORK}: {first_few(differences)}. Choose another --out.")
         return earlier
 

@@ -36,6 +36,27 @@ def write_dinov2(folder, seed=0):
     return folder
 
 
+def write_resnet(folder):
+    rng, tensors = np.random.default_rng(0), {}
+
+    def layer(convolution, norm, *shape):
+        tensors[f"{convolution}.weight"] = rng.normal(0, np.prod(shape[1:]) ** -0.5, shape)
+        for name in ("weight", "bias", "running_mean", "running_var"):
+            tensors[f"{norm}.{name}"] = rng.uniform(0.5, 1, shape[0])
+
+    layer("conv1", "bn1", 4, 3, 7, 7)
+    for stage, (before, width) in enumerate([(4, 4), (4, 8), (8, 16), (16, 32)], start=1):
+        for number, taken in ((1, before), (2, width)):
+            layer(f"layer{stage}.0.conv{number}", f"layer{stage}.0.bn{number}", width, taken, 3, 3)
+        if stage > 1:
+            layer(f"layer{stage}.0.downsample.0", f"layer{stage}.0.downsample.1", width, before, 1, 1)
+    save_file({name: np.float32(tensor) for name, tensor in tensors.items()}, folder / "model.safetensors")
+    processor = {"input_size": [3, 32, 32], "crop_pct": 0.9, "interpolation": "bicubic", "mean": [0.4] * 3}
+    config = {"architecture": "resnet18", "pretrained_cfg": {**processor, "std": [0.2] * 3}}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
 def quick(weights, **more):
     """Overrides for a pretrained recipe. `train__epochs` stands for `train.epochs`."""
     settings = {"encoder.weights": str(weights), "train.epochs": 10, "train.batch_size": 4, "train.dtype": "float32"}

@@ -52,6 +52,16 @@ def filmed(masks, seed=0):
     return (frames + np.random.default_rng(seed).integers(-3, 4, frames.shape)).astype(np.uint8)
 
 
+def passer_by(seed, length=60):
+    """`[T, 120, 160, 3]`: someone wanders and waves before the same wall, whatever the seed."""
+    rng, frames = np.random.default_rng(seed), np.tile(backdrop(0, 120, 160), (length, 1, 1, 1))
+    path = (80, 100) + (50, 8) * np.sin(np.arange(length)[:, None] * rng.uniform(0.03, 0.08, 2) + rng.uniform(0, 6, 2))
+    for frame, pose in zip(frames, perform("wave", seed, length) * 80 + path[:, None], strict=True):
+        limbs = [np.int32(16 * pose[list(limb)]) for limb in LIMBS]
+        cv2.polylines(frame, limbs, False, (60, 30, 40), 5, cv2.LINE_AA, shift=4)
+    return frames
+
+
 def keypoints(action, seed, length=24):
     """`[T, 2, 18, 3]` in pixels: an actor, and an onlooker to the right."""
     people = np.stack([perform(action, seed, length), np.tile(STANDING + np.array([1.4, 0]), (length, 1, 1))], 1)

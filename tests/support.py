@@ -46,6 +46,18 @@ def write_video(path, frames, rate=25, times=None, codec="libx264", pixels="yuv4
     return path
 
 
+def remux(source, path):
+    """The same packets in a file with another title."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(source) as old, av.open(path, "w") as new:
+        new.metadata["title"] = "x"
+        stream = new.add_stream_from_template(old.streams.video[0])
+        for packet in old.demux(video=0):
+            if packet.size:
+                packet.stream = stream
+                new.mux(packet)
+
+
 def numbered(numbers, height=32, width=64):
     """Frames that show their number in binary, as black and white bars."""
     bits = (np.array(list(numbers))[:, None] >> np.arange(_BITS) & 1).astype(np.uint8) * 255

@@ -1,5 +1,6 @@
 """The command line: argument parsing and printing, nothing else."""
 
+import logging
 import os
 import sys
 
@@ -9,8 +10,9 @@ from harjax.errors import HarjaxError
 
 
 def main() -> None:
-    # After one failed read, Orbax abandons its others, and each would bury the message under a traceback.
+    # After one failed read or write, Orbax abandons its others, and each would bury the message under a traceback.
     sys.unraisablehook = lambda _: None
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     try:
         app(prog_name="harjax")
     except (HarjaxError, OSError) as error:

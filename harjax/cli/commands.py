@@ -1,6 +1,7 @@
 """The commands. Each imports its workflow when it runs, so that `--help` answers at once."""
 
 import shlex
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -37,6 +38,19 @@ app = typer.Typer(
 )
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"harjax {version('harjax')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def demo(out: Annotated[Path, Option(help="The folder to work in.")] = Path("harjax-demo")) -> None:
     """Try the whole pipeline on generated videos, with no download."""
@@ -65,6 +79,10 @@ def prepare(
     fps: Annotated[float | None, Option(help="Frame rate. Default: the commonest, at most 30.")] = None,
     short_side: Annotated[int, Option(help="Shrink frames to at most this short side.")] = 256,
     root: Annotated[Path | None, Option(help="Where a list's paths start. Default: its own folder.")] = None,
+    group_prefix: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Tell a list's groups from another's with the same names. Once, or once a source."),
+    ] = None,
     update: Annotated[bool, Option("--update", help="Rebuild if the sources or options have changed.")] = False,
     beam: Annotated[
         list[str] | None, Option(metavar="OPTION", help="Decode on Apache Beam, with this pipeline option. Repeats.")
@@ -74,7 +92,17 @@ def prepare(
     from harjax.cli.dataset_output import print_dataset
     from harjax.workflows.prepare import prepare
 
-    index = prepare(sources, out, dataset=dataset, fps=fps, short_side=short_side, root=root, update=update, beam=beam)
+    index = prepare(
+        sources,
+        out,
+        dataset=dataset,
+        fps=fps,
+        short_side=short_side,
+        root=root,
+        group_prefix=group_prefix,
+        update=update,
+        beam=beam,
+    )
     print_dataset(with_addresses(str(out)), index)
 
 

@@ -22,12 +22,13 @@ def print_dataset(directory: str, index: Index) -> None:
     print(f"Contact sheet  {directory}/{CONTACT_SHEET}")
     for caveat in index.caveats:
         print(f"Note           {caveat}")
-    if summary.total.groups is None:
+    if not summary.knows_groups:
         print("Note           Groups are not known. If clips share a scene or a person, give a CSV with groups.")
     for names in summary.lookalike_classes:
         print(f"Note           These count as different classes: {', '.join(names)}")
+    unless = " but the official ones" * (index.is_published and any(video.official for video in index.videos))
     _print_list(
-        "Duplicates     {} set(s) of identical videos, each kept on one side of any split",
+        f"Duplicates     {{}} set(s) of videos that show the same pictures, each kept on one side of any split{unless}",
         [
             " = ".join(video.name for video in same) + (" (the labels differ)" * (len({v.label for v in same}) > 1))
             for same in summary.duplicates

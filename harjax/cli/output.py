@@ -45,7 +45,10 @@ def print_evaluation(result: Evaluation) -> None:
     if (alone := result.by_window).windows > result.videos:
         unit = window_unit(alone.frames)
         print(f"{'By ' + unit:<10}{alone.accuracy:.1%} ({alone.correct}/{alone.windows} {unit}s)")
-    print(f"Top-5     {result.top5:.1%}")
+    print(f"Balanced  {result.balanced_accuracy:.1%} (the mean of the classes' recalls)")
+    print(f"Baseline  {result.majority_accuracy:.1%} (always answering the commonest class, {result.majority_class})")
+    if result.has_top5:
+        print(f"Top-5     {result.top5:.1%}")
     if names := [f"{name} ({reason})" for name, reason in result.unanswered.items()]:
         print(f"No answer {len(names)} video(s), which count as wrong: {first_few(names, 5)}")
     print_notes(result.missing, result.caveats)
@@ -91,6 +94,8 @@ def print_prediction(video: str, prediction: Prediction) -> None:
         return
     best, *others = (f"{label} {probability:.1%}" for label, probability in prediction.top(3))
     print(f"{video}: {best}  (then {', '.join(others)})", flush=True)
+    if prediction.caveat:
+        print(f"  {prediction.caveat}", flush=True)
 
 
 def print_segment(segment: Segment) -> None:

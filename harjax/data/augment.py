@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,7 @@ class Augmentation:
     """Each side of the crop is `min_crop` to 1 times the frame's. A window's frames share one crop."""
 
     min_crop: float = 1.0
-    flip: bool = False
+    flip: bool | Literal["auto"] = False  # a run decides "auto" before it trains; until then it counts as true
     shift: bool = False  # whether a training window may start at any frame
 
     def __post_init__(self) -> None:
@@ -34,6 +35,6 @@ class Augmentation:
         sides = self.min_crop + (1 - self.min_crop) * side_draw
         top, left = corner = (1 - sides) * corner_draw
         bottom, right = corner + sides
-        mirrored = self.flip & (flip_draw < 0.5)
+        mirrored = bool(self.flip) & (flip_draw < 0.5)
         box = jnp.where(mirrored, jnp.stack([top, right, bottom, left]), jnp.stack([top, left, bottom, right]))
         return crop_and_resize(window, box, size)

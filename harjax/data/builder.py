@@ -10,9 +10,11 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.core.dataset_builder import FileReaderBuilder
 
 from harjax.data import codec
+from harjax.data.copies import with_copy_sets
 from harjax.data.cutting import Recording
-from harjax.data.index import SHARD_PATTERN, Index, Plan
+from harjax.data.index import SHARD_PATTERN, SIGNATURES_PATTERN, Index, Plan
 from harjax.data.shards import ShardJob
+from harjax.data.signatures import Signature, write_signatures
 from harjax.data.sources import Listing
 from harjax.data.workers import run_locally
 from harjax.errors import HarjaxError
@@ -66,7 +68,7 @@ class VideoDatasetBuilder(FileReaderBuilder):
         index = Index(
             **plan.model_dump(exclude={"videos"}),
             fingerprint=plan.fingerprint,
-            lineage=Index.read(directory).lineage if (directory / Index.FILE).exists() else plan.fingerprint,
+            lineage=earlier.lineage if (earlier := Index.read_if_there(directory)) else plan.fingerprint,
             frames_per_record=codec.FRAMES_PER_RECORD,
             shards=tuple(job.path.name for job in jobs),
             videos=tuple(sorted((v for report in reports for v in report.videos), key=lambda video: video.name)),
@@ -75,6 +77,9 @@ class VideoDatasetBuilder(FileReaderBuilder):
         if not index.videos:
             remove_leftovers(directory)
             raise HarjaxError(f"None of the videos can be used. {index.skipped[0].name}: {index.skipped[0].reason}.")
+        signatures = {key: Signature.from_bytes(each) for report in reports for key, each in report.signatures.items()}
+        write_signatures(directory / index.signatures_file, signatures)
+        index = with_copy_sets(index, signatures)
         size = sum(job.path.stat().st_size for job in jobs)
         split = tfds.core.SplitInfo(SPLIT, [report.records for report in reports], size, filename_template=template)
         self.info.set_splits(tfds.core.SplitDict([split]))
@@ -113,8 +118,8 @@ class _FreshInfo(tfds.core.DatasetInfo):
 
 def remove_leftovers(directory: Path) -> None:
     """Deletes all of any build's files that the index does not name."""
-    current = Index.read(directory).shards if (directory / Index.FILE).exists() else ()
-    for path in directory.glob(SHARD_PATTERN):
+    current = (*index.shards, index.signatures_file) if (index := Index.read_if_there(directory)) else ()
+    for path in (*directory.glob(SHARD_PATTERN), *directory.glob(SIGNATURES_PATTERN)):
         if path.name not in current:
             path.unlink()
     (directory / Plan.FILE).unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """A record, as bytes: a run of consecutive frames of one video, in a TFDS example."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import cv2
 import numpy as np
@@ -47,19 +47,32 @@ def encode_record(video: VideoInfo, start: int, streams: Mapping[Stream, Sequenc
     return example.SerializeToString(deterministic=True)
 
 
-def decode_record(record: bytes, stream: Stream) -> Sequence[bytes]:
-    return tf_example_pb2.Example.FromString(record).features.feature[stream].bytes_list.value
+class FrameRun(NamedTuple):
+    video: str
+    start: int
+    images: Sequence[bytes]
 
 
-def encode_frame(reader: Reader, frame: Any, stream: Stream) -> bytes:
-    if stream == "keypoints":
-        return reader.picture(frame).astype("<f4").tobytes()
-    if stream == "masks":
-        return cv2.imencode(".png", reader.picture(frame)[..., 0], [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
+def decode_record(record: bytes, stream: Stream) -> FrameRun:
+    fields = tf_example_pb2.Example.FromString(record).features.feature
+    name, start = fields["video"].bytes_list.value[0], fields["start"].int64_list.value[0]
+    return FrameRun(name.decode(), start, fields[stream].bytes_list.value)
+
+
+def pixels_of(reader: Reader, frame: Any, stream: Stream) -> np.ndarray | list[np.ndarray]:
+    """JPEG's own planes where they can be had, and otherwise the picture."""
+    return (stream == "frames" and reader.planes(frame)) or reader.picture(frame)
+
+
+def encode_picture(pixels: np.ndarray | list[np.ndarray], stream: Stream) -> bytes:
     # At this quality the fast DCT's error is far below that of the quantisation.
-    if planes := reader.planes(frame):
-        return simplejpeg.encode_jpeg_yuv_planes(*planes, JPEG_QUALITY, fastdct=True)
-    return simplejpeg.encode_jpeg(reader.picture(frame), JPEG_QUALITY, colorsubsampling="420", fastdct=True)
+    if isinstance(pixels, list):
+        return simplejpeg.encode_jpeg_yuv_planes(*pixels, JPEG_QUALITY, fastdct=True)
+    if stream == "keypoints":
+        return pixels.astype("<f4").tobytes()
+    if stream == "masks":
+        return cv2.imencode(".png", pixels[..., 0], [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
+    return simplejpeg.encode_jpeg(pixels, JPEG_QUALITY, colorsubsampling="420", fastdct=True)
 
 
 def decode_picture(image: bytes, stream: Stream, at_least: int | None = None) -> np.ndarray:

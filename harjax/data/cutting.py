@@ -6,8 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO
 
-from harjax.data.codec import encode_frame
+import numpy as np
+
+from harjax.data.codec import encode_picture, pixels_of
 from harjax.data.index import Span, Stream, VideoInfo
+from harjax.data.signatures import Sketcher
 from harjax.video.footage import Footage, VideoError
 from harjax.video.timing import LONGEST_PAUSE
 
@@ -30,7 +33,8 @@ class SpooledStream:
 
     def __init__(self, spool: IO[bytes], fps: float) -> None:
         self._spool, self._fps = spool, fps
-        self._places: dict[int, tuple[int, int]] = {}
+        self._places: dict[int, tuple[int, int, int]] = {}  # a picture's offset, its size, and its sketch's row
+        self._sketcher = Sketcher()
         self._length = 0
         self._problem: str | None = None
         self.rate: float | None = None
@@ -49,8 +53,11 @@ class SpooledStream:
                         wanted_until = max(wanted_until, ahead.pop()[1])
                     self._length = number + 1
                     if number < wanted_until:
-                        image = encode_frame(reader, frame, stream)
-                        self._places[number] = self._spool.tell(), self._spool.write(image)
+                        pixels = pixels_of(reader, frame, stream)
+                        image = encode_picture(pixels, stream)
+                        self._places[number] = self._spool.tell(), self._spool.write(image), len(self._places)
+                        if stream != "keypoints":
+                            self._sketcher.add(pixels)
                     elif not ahead:
                         break
         except VideoError as error:
@@ -68,9 +75,13 @@ class SpooledStream:
         return range(first, self._length)
 
     def image(self, number: int) -> bytes:
-        offset, size = self._places[number]
+        offset, size, _ = self._places[number]
         self._spool.seek(offset)
         return self._spool.read(size)
+
+    def sketches(self, numbers: range) -> np.ndarray:
+        first = self._places[numbers[0]][2]
+        return self._sketcher.sketches()[first : first + len(numbers)]
 
     def checksum(self, numbers: range) -> int:
         crc = 0

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Literal, Self
 
 from harjax.buckets import address_of
-from harjax.errors import HarjaxError
+from harjax.data.groups import spelling_key
+from harjax.errors import DamageError, HarjaxError
 from harjax.storage import Document, Record
 
 SHARD_PATTERN = "harjax_*.array_record-*"
+SIGNATURES_PATTERN = "signatures-*.npz"
+OWN_FOOTAGE = "own"  # stands in place of a published dataset's name
 
 Side = Literal["train", "validation", "test", "unused"]
 Stream = Literal["frames", "masks", "keypoints"]
@@ -35,12 +38,20 @@ class VideoInfo(Record):
 
     @property
     def groups(self) -> set[str]:
+        return set(map(spelling_key, self.groups_as_spelt))
+
+    @property
+    def groups_as_spelt(self) -> set[str]:
         return {group for group in (self.group, self.named_group) if group}
 
     @property
     def content(self) -> tuple[tuple[str, ...], Span | None]:
         """Equal for the same pictures under any name."""
         return self.hashes, self.span
+
+    @property
+    def content_key(self) -> str:
+        return hashlib.sha256(json.dumps(self.content).encode()).hexdigest()[:32]
 
 
 class StoredVideo(VideoInfo):
@@ -50,6 +61,12 @@ class StoredVideo(VideoInfo):
     shard: int
     first_record: int
     problem: str | None = None  # why a stream is absent that its source should have given
+    copy_set: int | None = None  # shared by videos that show the same pictures
+
+    @property
+    def pictures(self) -> Stream | None:
+        """The stream that its signature is made from."""
+        return "frames" if "frames" in self.lengths else "masks" if "masks" in self.lengths else None
 
     def first_of(self, streams: Sequence[Stream]) -> Stream:
         return next(stream for stream in streams if stream in self.lengths)
@@ -65,6 +82,10 @@ class _Contents(Document):
     short_side: int
     protocol: str  # the default one
     caveats: tuple[str, ...] = ()  # to be said beside any score
+
+    @property
+    def is_published(self) -> bool:
+        return self.dataset != OWN_FOOTAGE
 
 
 class Plan(_Contents):
@@ -92,16 +113,24 @@ class Index(_Contents):
     shards: tuple[str, ...]
     videos: tuple[StoredVideo, ...]
     skipped: tuple[SkippedVideo, ...]
+    knows_copies: bool = False  # whether they have been looked for, as they were not before format version 3
 
     @classmethod
     def open(cls, directory: Path) -> Self:
         if (directory / cls.FILE).is_file():
-            return cls.read(directory)
+            try:
+                return cls.read(directory)
+            except DamageError as error:
+                raise DamageError(f"{error} Run its `harjax prepare` command with --update to repair it.") from error
         if (directory / Plan.FILE).is_file():
             raise HarjaxError(f"{directory} is unfinished. Run the same `harjax prepare` command again.")
         if not directory.exists():
             raise HarjaxError(f"{address_of(directory) or directory} does not exist.")
         raise HarjaxError(f"{directory} is not a prepared dataset. Make one with `harjax prepare`.")
+
+    @property
+    def signatures_file(self) -> str:
+        return SIGNATURES_PATTERN.replace("*", self.fingerprint)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -118,6 +147,11 @@ class Index(_Contents):
     def plan(self) -> Plan:
         videos = sorted((video.info for video in (*self.videos, *self.skipped)), key=lambda video: video.name)
         return Plan(**self.model_dump(include=set(_Contents.model_fields)), videos=tuple(videos))
+
+    def without_copies(self) -> Self:
+        """As it was before format version 3, which work that began then needs to keep its folds."""
+        videos = tuple(video.model_copy(update={"copy_set": None}) for video in self.videos)
+        return self.model_copy(update={"videos": videos, "knows_copies": False})
 
     def having(self, *streams: Stream) -> Self:
         """The index as a consumer of some streams sees it: a video with none of them counts as skipped."""

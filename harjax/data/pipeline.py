@@ -69,6 +69,11 @@ class Examples:
     def __len__(self) -> int:
         return len(self._windows)
 
+    @property
+    def labels(self) -> np.ndarray:
+        """Of each window."""
+        return self._labels[self._windows[:, 0]]
+
     def of_clips(self, places: Iterable[int]) -> "Examples":
         """The windows of some of the clips. They share the table, and all that has been decoded of it."""
         some = copy.copy(self)

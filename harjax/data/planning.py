@@ -93,5 +93,6 @@ def changes(old: Plan, new: Plan) -> list[str]:
     options = ({"--dataset": plan.dataset, "--fps": plan.fps, "--short-side": plan.short_side} for plan in (old, new))
     return [
         *changed_values(*options),
+        *(["its notes on the scores differ"] if old.caveats != new.caveats and not any(names.values()) else []),
         *(f"{len(found)} video(s) {kind}: {first_few(found)}" for kind, found in names.items() if found),
     ]

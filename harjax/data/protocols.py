@@ -1,4 +1,4 @@
-"""Folds as lists over the index. A group, or a file's content, never stands on both sides, except in `random`."""
+"""Folds as lists over the index. A group, a recording or a set of copies stays on one side, except where noted."""
 
 import hashlib
 import re
@@ -7,10 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-
+from harjax.data.groups import components
 from harjax.data.index import Index, SkippedVideo, StoredVideo, VideoInfo
 from harjax.errors import HarjaxError, first_few, unknown_name
 from harjax.video.images import natural_order
@@ -30,14 +27,14 @@ class Split:
     train: Videos
     test: Videos
     unreadable: tuple[SkippedVideo, ...]  # what the test side would or might have held too
-    withheld: Videos = ()  # listed for training, but with a test video's content or group
+    withheld: Videos = ()  # listed for training, but with a test video's pictures or group
 
     @property
     def problem(self) -> str | None:
         """Why this fold cannot be trained and scored."""
         if not self.train and self.withheld:
             names = first_few([video.name for video in self.withheld])
-            return f"has no training video that shares neither recording nor group with its test side ({names})"
+            return f"has no training video that shares neither pictures nor group with its test side ({names})"
         if not self.train or not (self.test or self.protocol == ALL_DATA):
             return f"has no {'test' if self.train else 'training'} videos in this data"
         return None
@@ -79,14 +76,14 @@ def make_splits(index: Index, protocol: str | None = None) -> list[Split]:
     if name in ("grouped", "leave-one-group-out") and (unknown := [v.name for v in videos if not v.group]):
         raise HarjaxError(f"Protocol {name} needs groups, and {first_few(unknown)} have none. Use --protocol by-video.")
     if name == "leave-one-group-out":
-        tests, title = _each_family(videos), name
+        tests, title = _each_family(videos, _families_in(index)), name
     elif name == "random":
         number = number or _DEFAULT_TEST_SHARE
-        units = [_scrambled(video.content) for video in videos]
+        units = _content_units(videos)
         tests = [_random_share(videos, units, number)] if number < 1 else _stratified(videos, units, int(number))
         title = f"random:{number:g} (leaking)"
     else:  # by-video too keeps together whatever is known to belong together
-        tests = _stratified(videos, _family_hashes(videos), int(number))
+        tests = _stratified(videos, _family_hashes(videos, _families_in(index)), int(number))
         title = f"{name}:{len(tests)}"
     return [
         Split(
@@ -119,7 +116,7 @@ def _official(index: Index) -> Iterator[Split]:
     folds = max(len(video.official) for video in index.videos)
     if not folds:
         raise HarjaxError(f"This dataset has no official folds. Its usual protocol is {index.protocol}.")
-    placed = list(zip(index.videos, families(index.videos), strict=True))
+    placed = list(zip(index.videos, _families_in(index, is_official=True), strict=True))
     for fold in range(folds):
         test = [(video, family) for video, family in placed if video.official[fold] == "test"]
         listed = [(video, family) for video, family in placed if video.official[fold] == "train"]
@@ -135,10 +132,31 @@ def _official(index: Index) -> Iterator[Split]:
         )
 
 
-def _each_family(videos: Videos) -> list[set[int]]:
+def published_training(index: Index, protocol: str, fold: int) -> list[StoredVideo]:
+    """The videos that a published fold lets a run learn from, even if they are copies of its test videos."""
+    if protocol != "official" or not index.is_published:
+        return []
+    return [video for video in index.videos if video.official[fold - 1 : fold] in (("train",), ("validation",))]
+
+
+def _families_in(index: Index, is_official: bool = False) -> list[int]:
+    if not index.knows_copies:  # work from before format version 3 must find the folds that it had
+        return families(index.videos, as_spelt=True)
+    return families(index.videos, by_content=not (is_official and index.is_published))
+
+
+def _content_units(videos: Videos) -> list[str]:
+    """Equal only for copies, and in no order that their names would give."""
+    least: dict[int | None, str] = {}
+    for video in videos:
+        least[video.copy_set] = min(least.get(video.copy_set, "~"), _scrambled(video.content))
+    return [_scrambled(video.content) if video.copy_set is None else least[video.copy_set] for video in videos]
+
+
+def _each_family(videos: Videos, numbers: Sequence[int]) -> list[set[int]]:
     """In the order of their groups' names, with 9 before 10."""
     members: dict[int, set[int]] = {}
-    for place, family in enumerate(families(videos)):
+    for place, family in enumerate(numbers):
         members.setdefault(family, set()).add(place)
     _require_units(len(members), 2)
     return sorted(members.values(), key=lambda test: min(natural_order(videos[place].group or "") for place in test))
@@ -172,21 +190,22 @@ def _require_units(available: int, folds: int) -> None:
         )
 
 
-def families(videos: Sequence[VideoInfo]) -> list[int]:
-    """Numbers each video's family: all that a chain of shared groups or shared recordings links it to."""
-    first_with: dict[tuple[str, str], int] = {}
-    edges = [
-        (place, first_with.setdefault(link, place))
-        for place, video in enumerate(videos)
-        for link in (*(("group", group) for group in video.groups), *(("hash", sha256) for sha256 in video.hashes))
-    ]
-    graph = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=(len(videos), len(videos)))
-    return connected_components(graph, directed=False)[1].tolist()
+def families(videos: Sequence[StoredVideo], by_content: bool = True, as_spelt: bool = False) -> list[int]:
+    """Numbers each video's family: all that a chain of shared groups, shared recordings or copies links it to."""
+
+    def marks(video: StoredVideo) -> Iterator[Hashable]:
+        yield from (("group", group) for group in (video.groups_as_spelt if as_spelt else video.groups))
+        if by_content:
+            yield from video.hashes
+            yield from () if video.copy_set is None else (video.copy_set,)
+
+    first_with: dict[Hashable, int] = {}
+    links = [(place, first_with.setdefault(mark, place)) for place, video in enumerate(videos) for mark in marks(video)]
+    return components(len(videos), links)
 
 
-def _family_hashes(videos: Videos) -> list[str]:
+def _family_hashes(videos: Videos, numbers: Sequence[int]) -> list[str]:
     """Each video's family by its least content hash, so that folds do not depend on file names."""
-    numbers = families(videos)
     least: dict[int, str] = {}
     for video, family in zip(videos, numbers, strict=True):
         least[family] = min(least.get(family, "~"), *video.hashes)

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from array_record.python.array_record_module import ArrayRecordWriter
+from pydantic import ConfigDict
 
 from harjax.data.codec import FRAMES_PER_RECORD, encode_record
 from harjax.data.cutting import Recording, SpooledStream
 from harjax.data.index import SkippedVideo, StoredVideo, Stream
+from harjax.data.signatures import NO_PICTURES, Signature
 from harjax.errors import HarjaxError
 from harjax.storage import Record, replacing
 
@@ -19,9 +21,12 @@ _WRITER_OPTIONS = "group_size:1,uncompressed"
 
 
 class ShardReport(Record):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     videos: list[StoredVideo]
     skipped: list[SkippedVideo]
     records: int
+    signatures: dict[str, bytes]
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,11 @@ class ShardJob:
 
     @property
     def is_done(self) -> bool:
-        return self._report_path.exists() and self.path.exists()
+        try:
+            self.report()
+        except (OSError, ValueError):
+            return False
+        return self.path.exists()
 
     @property
     def _report_path(self) -> Path:
@@ -48,12 +57,12 @@ class ShardJob:
         return ShardReport.model_validate_json(self._report_path.read_bytes())
 
     def run(self, on_video: Callable[[], None] = lambda: None) -> None:
-        stored, skipped, count = [], [], 0
+        stored, skipped, count, signatures = [], [], 0, dict[str, bytes]()
         with replacing(self.path) as partial:
             try:
                 with closing(ArrayRecordWriter(str(partial), _WRITER_OPTIONS)) as writer:
                     for recording in self.recordings:
-                        for video, records in self._cut(recording):
+                        for video, records in self._cut(recording, signatures):
                             if isinstance(video, SkippedVideo):
                                 skipped.append(video)
                             else:
@@ -64,11 +73,14 @@ class ShardJob:
                             on_video()
             except RuntimeError as error:
                 raise HarjaxError(f"Cannot write {self.path}: {error}") from error
+        report = ShardReport(videos=stored, skipped=skipped, records=count, signatures=signatures)
         with replacing(self._report_path) as partial:
-            partial.write_bytes(ShardReport(videos=stored, skipped=skipped, records=count).model_dump_json().encode())
+            partial.write_bytes(report.model_dump_json().encode())
 
-    def _cut(self, recording: Recording) -> Iterator[tuple[StoredVideo | SkippedVideo, Iterable[bytes]]]:
-        """Each video of a recording, with its records."""
+    def _cut(
+        self, recording: Recording, signatures: dict[str, bytes]
+    ) -> Iterator[tuple[StoredVideo | SkippedVideo, Iterable[bytes]]]:
+        """Each video of a recording, with its records. It adds their `signatures`."""
         with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=str(self.path.parent)) as spool:
             streams = {name: SpooledStream(spool, self.fps) for name in recording.streams}
             spans = [video.span for video in recording.videos]
@@ -90,6 +102,10 @@ class ShardJob:
                     first_record=0,
                     problem=problem or None,
                 )
+                signature = NO_PICTURES
+                if shown := stored.pictures:
+                    signature = Signature.of(streams[shown].sketches(numbers[shown]), self.fps, stored.checksums[shown])
+                signatures[stored.content_key] = signature.to_bytes()
                 yield stored, _records(stored, streams, numbers)
 
 

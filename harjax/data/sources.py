@@ -4,9 +4,10 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
+from harjax.data.groups import recording_group
 from harjax.data.index import SHARD_PATTERN, Side, Span, Stream, VideoInfo
 from harjax.errors import HarjaxError, first_few
 from harjax.progress import note
@@ -37,9 +38,10 @@ class Sample:
     span: Span | None = None
     named_group: str | None = None
     origin: str = ""  # the line of a list that asked for it
+    identities: Mapping[str, str] = field(default_factory=dict)  # that line's people, cameras and so on, by column
 
     def describe(self, hashes: Sequence[str]) -> VideoInfo:
-        recording = f"recording/{hashes[0][:16] if hashes else as_text(self.path.name)}"
+        recording = recording_group(hashes[0]) if hashes else f"recording/{as_text(self.path.name)}"
         return VideoInfo(
             name=as_text(self.name),
             label=as_text(self.label).strip(),

@@ -16,8 +16,8 @@ class Window:
     """`frames` frames of `size` x `size` pixels. In a recipe, 0 stands for a pretrained encoder's own size.
 
     `segments` spreads one window over the clip. `consecutive` cuts the clip into windows, of every frame or of
-    `rate` frames a second, which start `hop` of those frames apart, or else do not overlap. A clip shorter than a
-    window repeats its last frame.
+    `rate` frames a second, which start `hop` of those frames apart, or else do not overlap. One more window ends
+    where the clip does, unless the `remainder` is dropped. A clip shorter than a window repeats its last frame.
     """
 
     frames: int = 16
@@ -25,6 +25,7 @@ class Window:
     sampling: Literal["segments", "consecutive"] = "segments"
     rate: float = 0.0
     hop: int = 0
+    remainder: Literal["cover", "drop"] = "cover"
 
     def __post_init__(self) -> None:
         require_positive(self, "frames")
@@ -55,14 +56,23 @@ class Sampler:
         """The length of the shortest clip that fills a window."""
         return self.window.frames * self._stride
 
-    def starts(self, length: int) -> range:
-        """Where the windows of a clip of `length` frames start, in strides."""
-        if self.window.sampling == "segments":
-            return range(1)
-        return range(0, int(self.spare(np.array(length))) + 1, self.window.hop or self.window.frames)
+    @property
+    def _hop(self) -> int:
+        return self.window.hop or self.window.frames
 
     def count(self, length: int) -> int:
-        return len(self.starts(length))
+        """How many windows a clip of `length` frames has."""
+        if self.window.sampling == "segments":
+            return 1
+        hops, remainder = divmod(int(self.spare(np.array(length))), self._hop)
+        return 1 + hops + bool(remainder and self.window.remainder == "cover")
+
+    def starts(self, length: int) -> np.ndarray:
+        """Where they start, in strides."""
+        return self._start_of(np.arange(self.count(length)), length)
+
+    def _start_of(self, numbers: np.ndarray, length: int) -> np.ndarray:
+        return np.minimum(numbers * self._hop, self.spare(np.array(length)))
 
     def spare(self, lengths: np.ndarray) -> np.ndarray:
         """How many strides a window can move, in clips of these lengths."""
@@ -70,7 +80,7 @@ class Sampler:
 
     def indices(self, length: int, number: int) -> list[int]:
         """The frames of one window that a clip is scored on: the centre of each of its stretches."""
-        return self.frames_at(np.array(length), np.array(self.starts(length)[number]), 0.5).tolist()
+        return self.frames_at(np.array(length), self._start_of(np.array(number), length), 0.5).tolist()
 
     def frames_at(self, lengths: np.ndarray, starts: np.ndarray, offsets: np.ndarray | float) -> np.ndarray:
         """The frames of many windows, `[..., frames]`. `offsets` say where each lies in its stretch, from 0 to 1."""
@@ -83,7 +93,7 @@ class Sampler:
 
     def sampled(self, length: int) -> list[int]:
         """The frames that a clip is scored on, each once."""
-        return np.unique(self.frames_at(np.array(length), np.array(self.starts(length)), 0.5)).tolist()
+        return np.unique(self.frames_at(np.array(length), self.starts(length), 0.5)).tolist()
 
     def cut(self, clip: Clip) -> Iterator[np.ndarray]:
         """The windows that a clip is scored on. Its frames must already be of one shape."""
@@ -94,3 +104,9 @@ class Sampler:
             held = {index: frame for index, frame in held.items() if index >= indices[0]}
             held.update(itertools.islice(coming, len(set(indices) - set(held))))
             yield np.stack([held[index] for index in indices])
+
+
+def spread(length: int, count: int) -> list[int]:
+    """Up to `count` places, from the middles of equal parts."""
+    count = min(count, length)
+    return [(2 * number + 1) * length // (2 * count) for number in range(count)]

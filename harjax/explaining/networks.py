@@ -12,7 +12,8 @@ from flax import linen as nn
 from flax.traverse_util import flatten_dict
 from jax import Array
 
-from harjax.explaining.views import HEIGHT, Views, coloured, overlaid, sized, spread, stretched
+from harjax.data.windows import spread
+from harjax.explaining.views import HEIGHT, Views, coloured, overlaid, sized, stretched
 from harjax.features.inputs import as_learnt
 from harjax.inference.model import Model
 from harjax.models import DualAttentionCNN, VisionTransformer

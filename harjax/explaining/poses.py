@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from harjax.data.index import Stream
-from harjax.explaining.views import HEIGHT, Views, coloured, overlaid, sized, spread
+from harjax.data.windows import spread
+from harjax.explaining.views import HEIGHT, Views, coloured, overlaid, sized
 from harjax.features.poses import PoseInputs
 from harjax.models.light_pose import MAPS, STRIDE
 from harjax.pose.tracking import Tracks, track

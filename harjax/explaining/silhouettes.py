@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from harjax.explaining.views import HEIGHT, Views, coloured, sized, spread
+from harjax.data.windows import spread
+from harjax.explaining.views import HEIGHT, Views, coloured, sized
 from harjax.silhouettes import rectangles
 from harjax.silhouettes.crop import Course, crops
 from harjax.silhouettes.history import motion_energy

@@ -19,11 +19,10 @@ class Views:
     rows: dict[str, list[np.ndarray]]
     motion: tuple[np.ndarray, np.ndarray] | None = None  # places in the clip, and the motion at each
 
-
-def spread(length: int, count: int) -> list[int]:
-    """Up to `count` places, from the middles of equal parts."""
-    count = min(count, length)
-    return [(2 * number + 1) * length // (2 * count) for number in range(count)]
+    def shifted(self, first: int) -> "Views":
+        """For a clip that starts at that frame of a longer video."""
+        motion = None if self.motion is None else (self.motion[0] + first, self.motion[1])
+        return Views([first + frame for frame in self.frames], self.rows, motion)
 
 
 def sized(picture: np.ndarray) -> np.ndarray:

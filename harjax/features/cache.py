@@ -3,41 +3,42 @@
 import functools
 import hashlib
 import itertools
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
 
+from harjax.arrays import read_arrays, write_arrays
 from harjax.cache_folder import cache_folder
 from harjax.data.pipeline import map_on_threads
-from harjax.errors import HarjaxError
+from harjax.errors import DamageError, HarjaxError
 from harjax.progress import note, progress_bar
-from harjax.storage import replacing
 from harjax.video.clips import Clip
 
 _BLOCK = 64  # a file holds whichever of this many consecutive frames have been asked for
 _BLOCKS_IN_MEMORY = 2048
-_DECODING = ("data/codec", "video/clips", "video/timing", "video/resize")
+
+# Raise a stage's number whenever a change to harjax changes its outputs, or users' caches would go stale.
+# tests/features/test_versions.py holds each number to the outputs that it stands for, from the records on.
+VERSIONS = {"vit": 1, "resnet": 1, "light_pose": 1, "vgg_pose": 1, "motion_history": 1, "rectangles": 1}
 
 Encode = Callable[[Iterable[np.ndarray]], Iterator[np.ndarray]]
 
 
-def features_folder(stage_key: str) -> Path:
-    return cache_folder() / "features" / stage_key
+def features_folder(key: str) -> Path:
+    return cache_folder() / "features" / key
 
 
 def digest(identity: object) -> str:
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
 
 
-def source_code(*modules: str) -> list[bytes]:
-    """Of these and of the decoding before them. It is part of a stage's key, so that no change meets stale features."""
-    return [resources.files("harjax").joinpath(f"{name}.py").read_bytes() for name in (*_DECODING, *modules)]
+def stage_key(stage: str, *settings: object) -> str:
+    """Names the folder of a stage's outputs under those settings."""
+    return digest((stage, VERSIONS[stage], settings))
 
 
 @contextmanager
@@ -150,12 +151,11 @@ def _encode_blocks(wanted: Sequence[_Block], encode: Encode, advance: Callable[.
 def _read(path: Path) -> dict[int, np.ndarray]:
     """A damaged file counts as absent, and is written again."""
     try:
-        with path.open("rb") as file, np.load(file) as arrays:
-            return dict(zip(arrays["frames"].tolist(), arrays["features"], strict=True))
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        arrays = read_arrays(path)
+    except (OSError, DamageError):
         return {}
+    return dict(zip(arrays["frames"].tolist(), arrays["features"], strict=True))
 
 
 def _write(path: Path, features: dict[int, np.ndarray]) -> None:
-    with replacing(path) as partial, partial.open("wb") as file:
-        np.savez(file, frames=list(features), features=np.stack(list(features.values())))
+    write_arrays(path, {"frames": list(features), "features": np.stack(list(features.values()))})

@@ -1,6 +1,7 @@
 """What clip features make of a clip, and its cache on the disk."""
 
 import json
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -66,9 +67,15 @@ def _read(path: Path) -> Cached | None:
         if "reason" in facts:
             return NoAnswerError(facts["reason"])
         rows = path.with_suffix(".npy")
+        if facts["checksum"] != _checksum(rows, facts["speed"]):
+            return None
         return _RowsOnDisk(rows, len(np.load(rows, mmap_mode="r"))), facts["speed"]
-    except (OSError, ValueError, EOFError):
+    except (OSError, ValueError, KeyError):
         return None
+
+
+def _checksum(rows: Path, speed: object) -> int:
+    return zlib.crc32(rows.read_bytes(), zlib.crc32(json.dumps(speed).encode()))
 
 
 def _write(path: Path, describe: Callable[[], Description]) -> Path:
@@ -83,5 +90,7 @@ def _write(path: Path, describe: Callable[[], Description]) -> Path:
         with replacing(path.with_suffix(".npy")) as partial, partial.open("wb") as file:
             np.save(file, rows)
         with replacing(path.with_suffix(".json")) as partial:
-            partial.write_text(json.dumps(facts))
+            partial.write_text(
+                json.dumps(facts | {"checksum": _checksum(path.with_suffix(".npy"), facts.get("speed"))})
+            )
     return path

@@ -10,23 +10,12 @@ import numpy as np
 from harjax.data.index import Stream
 from harjax.data.records import PreparedClip
 from harjax.data.windows import Sampler
-from harjax.features.cache import FeatureCache, Request, digest, source_code
+from harjax.features.cache import FeatureCache, Request, digest, stage_key
 from harjax.ops.device_map import DeviceMap, batch_sizes, frames_at_once
 from harjax.silhouettes.subtraction import find_silhouettes
 from harjax.video.clips import Clip, FramedClip, MappedClip
 from harjax.video.framing import Framing
 from harjax.weights.pretrained import PretrainedEncoder
-
-# All code between a decoded frame and a feature, besides the encoder's own two files.
-_SOURCES = (
-    "video/framing",
-    "weights/pretrained",
-    "models/layers",
-    "ops/activation",
-    "ops/attention",
-    "ops/pooling",
-    "ops/resampling",
-)
 
 
 @dataclass(frozen=True)
@@ -80,6 +69,5 @@ class FrozenInputs:
     @property
     def _key(self) -> str:
         encoder, backbone = self._encoder, self._encoder.backbone
-        own = (f"{package}/{backbone.architecture.kind}" for package in ("models", "weights"))
-        code, dtype = source_code(*_SOURCES, *own), jnp.dtype(encoder.dtype).name
-        return digest((backbone.sha256, backbone.architecture, encoder.settings.output, self._framing, dtype, code))
+        settings = backbone.sha256, backbone.architecture, encoder.settings.output, self._framing
+        return stage_key(backbone.architecture.kind, *settings, jnp.dtype(encoder.dtype).name)

@@ -8,15 +8,13 @@ import numpy as np
 from harjax.data.index import Stream
 from harjax.data.records import PreparedClip
 from harjax.errors import NoAnswerError
-from harjax.features.cache import FeatureCache, Request, digest, source_code
+from harjax.features.cache import FeatureCache, Request, digest, stage_key
 from harjax.pose.descriptor import PoseFeatures
 from harjax.pose.estimator import PoseEstimator, PoseSettings
 from harjax.pose.tracking import Tracks, track
 from harjax.progress import note
 from harjax.video.clips import ArrayClip, Clip, DescribedClip
 from harjax.video.timing import resample_steady
-
-_SOURCES = ("pose/estimator", "pose/decoding", "weights/pose", "ops/normalisation")
 
 
 class PoseInputs:
@@ -66,9 +64,7 @@ class PoseInputs:
     def _key(self) -> str:
         encoder = self._encoder
         dtype = self._dtype.name if encoder.network == "vgg" else None
-        return digest(
-            (encoder.weights_sha256, encoder.height, dtype, source_code(*_SOURCES, f"models/{encoder.network}_pose"))
-        )
+        return stage_key(f"{encoder.network}_pose", encoder.weights_sha256, encoder.height, dtype)
 
 
 @functools.lru_cache(1)

@@ -8,7 +8,7 @@ import numpy as np
 from harjax.data.index import Stream
 from harjax.data.records import PreparedClip
 from harjax.errors import NoAnswerError, require_frames
-from harjax.features.cache import digest, source_code
+from harjax.features.cache import digest, stage_key
 from harjax.features.described import Description, cached_descriptions
 from harjax.ops.backend import platform
 from harjax.ops.device_map import DeviceMap
@@ -16,8 +16,6 @@ from harjax.silhouettes.crop import Course, crops
 from harjax.silhouettes.settings import SilhouetteSettings
 from harjax.silhouettes.subtraction import find_silhouettes
 from harjax.video.clips import ArrayClip, Clip, DescribedClip, MappedClip
-
-_OWN_SOURCES = ("background", "camera", "crop", "history", "rectangles", "settings", "subtraction")
 
 
 class SilhouetteInputs:
@@ -31,9 +29,8 @@ class SilhouetteInputs:
         return self._described(ArrayClip(description.rows), description.speed)
 
     def of_records(self, clips: Sequence[PreparedClip]) -> list[Clip | NoAnswerError]:
-        code = source_code("features/silhouettes", "video/masks", *(f"silhouettes/{name}" for name in _OWN_SOURCES))
         work = [(digest(clip.identity), functools.partial(self._describe, clip, clip.stream)) for clip in clips]
-        found = cached_descriptions(digest((self._settings, self._size, code)), work)
+        found = cached_descriptions(stage_key(self._settings.kind, self._settings, self._size), work)
         return [each if isinstance(each, NoAnswerError) else self._described(*each) for each in found]
 
     def _describe(self, clip: Clip, stream: Stream) -> Description:

@@ -8,7 +8,7 @@ import numpy as np
 from flax import linen as nn
 
 from harjax.classifiers.clips import EmbeddedClip, Example, TrainingSet
-from harjax.data.index import VideoInfo
+from harjax.data.index import StoredVideo
 from harjax.data.protocols import families
 from harjax.errors import NoAnswerError
 from harjax.inference.scorer import window_batch_sizes, window_scorer
@@ -47,7 +47,7 @@ class Embedder:
             speed = clip.speed if isinstance(clip, DescribedClip) else 0.0
             yield EmbeddedClip(own[:, classes:], own[:, :classes], other[0][:, classes:] if other else None, speed)
 
-    def training_set(self, inputs: Inputs, videos: Sequence[VideoInfo], classes: Sequence[str]) -> TrainingSet:
+    def training_set(self, inputs: Inputs, videos: Sequence[StoredVideo], classes: Sequence[str]) -> TrainingSet:
         """To fit a classifier on: each video that has an answer, and any mirror image."""
         examples = [
             Example(rows, classes.index(video.label), family, clip.speed)

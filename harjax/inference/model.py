@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +14,15 @@ import jax
 import numpy as np
 
 from harjax.buckets import local
-from harjax.classifiers import ShallowSettings, SoftmaxSettings
+from harjax.classifiers import DenseClassifier, SoftmaxSettings
 from harjax.classifiers.clips import Answer, EmbeddedClip, TrainingSet
 from harjax.classifiers.files import read_classifier
 from harjax.data.index import StoredVideo, Stream
 from harjax.data.records import Dataset, PreparedClip
-from harjax.errors import HarjaxError, NoAnswerError
+from harjax.errors import HarjaxError, NoAnswerError, first_few
 from harjax.features.poses import PoseInputs
 from harjax.inference.embedder import Embedder
+from harjax.inference.parts import ClipLengths, read_parts
 from harjax.inference.sources import Source, open_clip
 from harjax.models.network import ActionNetwork, join_frozen
 from harjax.ops.device_map import DeviceMap, frames_at_once
@@ -27,11 +30,13 @@ from harjax.ops.mesh import DataMesh
 from harjax.progress import note
 from harjax.run import Run
 from harjax.stages import Inputs, Stages
-from harjax.training.checkpoints import open_checkpoints
+from harjax.training.checkpoints import restore_latest_variables
 from harjax.training.step import variable_shapes
 from harjax.video.clips import Clip
 
 Scored = np.ndarray | NoAnswerError  # a clip's probabilities, `[windows, classes]`, or why it has none
+
+_PARTS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Prediction:
     label: str | None
     probabilities: dict[str, float]  # in the order of the run's classes
     reason: str | None = None
+    parts: int = 1  # that a long video was judged in
+    caveat: str | None = None  # says so if their answers differ
 
     def top(self, count: int) -> list[tuple[str, float]]:
         return sorted(self.probabilities.items(), key=lambda item: -item[1])[:count]
@@ -56,21 +63,19 @@ class Model:
         if portable and recipe.train.dtype == "auto":
             recipe = recipe.model_copy(update={"train": dataclasses.replace(recipe.train, dtype="float32")})
         self.stages = Stages(recipe, len(self.classes), self.run.fps, self.run.stream)
-        self._windows_per_device = windows_per_device
+        self.lengths, self._windows_per_device = ClipLengths(self.run, directory), windows_per_device
         # Read first: it is written last, so if it is there, the checkpoint read below is the one that it fits.
         self._fitted = read_classifier(directory) or {}
         self.step, self.trained_variables = 0, dict[str, Any](params={})
         if recipe.trains:
-            with open_checkpoints(directory, write=False) as checkpoints:
-                self.step = checkpoints.latest_step
-                self.trained_variables = checkpoints.restore_variables(self.stages.stored_shapes())
+            self.step, self.trained_variables = restore_latest_variables(directory, self.stages.stored_shapes())
         self.unfinished = f"this is step {self.step} of {self.run.steps}" if self.step < self.run.steps else None
         self.classifier = recipe.classifier
         if not isinstance(self.classifier, SoftmaxSettings) and (self.unfinished or not self._fitted):
             self.unfinished = f"{self.unfinished or 'its classifier is not fitted'}, and its head's softmax answers"
             self.classifier, self._fitted = SoftmaxSettings(), {}
         self.module = self.stages.whole_network
-        if isinstance(self.classifier, ShallowSettings):
+        if isinstance(self.classifier, DenseClassifier):
             self.module = self.module.clone(classifier=self.classifier.build(len(self.classes)))
 
     @functools.cached_property
@@ -125,14 +130,28 @@ class Model:
         return self.predict_clip(*open_clip(video, fps, self.run))
 
     def predict_clip(self, clip: Clip, stream: Stream) -> Prediction:
-        try:
-            inputs: Inputs = [self.stages.inputs.of_clip(clip, stream)]
-        except NoAnswerError as reason:
-            inputs = [reason]
-        return self.prediction(next(self.score(inputs)))
+        return self.prediction(self.score_parts(clip, stream))
 
-    def score_prepared(self, dataset: Dataset, videos: Sequence[StoredVideo]) -> Iterator[Scored]:
-        return self.score(self.inputs_of(dataset, videos))
+    def score_parts(self, clip: Clip, stream: Stream) -> list[Scored]:
+        """Each of the clip's `lengths.parts`."""
+
+        def inputs_of(part: Clip) -> Clip | NoAnswerError:
+            try:
+                return self.stages.inputs.of_clip(part, stream)
+            except NoAnswerError as reason:
+                return reason.with_traceback(None)  # which would keep the part's frames
+
+        parts, scored = self.lengths.parts(len(clip)), list[Scored]()
+        inputs = map(inputs_of, read_parts(clip, parts, self.stages.frames_read) if len(parts) > 1 else [clip])
+        while some := list(itertools.islice(inputs, _PARTS_AT_ONCE)):
+            scored += self.score(some)
+        return scored
+
+    def score_prepared(self, dataset: Dataset, videos: Sequence[StoredVideo]) -> Iterator[list[Scored]]:
+        """The parts of each video."""
+        parts = [[*map(clip.part, self.lengths.parts(len(clip)))] for clip in self._clips(dataset, videos)]
+        scored = self.score(self.stages.inputs.of_records([part for each in parts for part in each]))
+        return (list(itertools.islice(scored, len(each))) for each in parts)
 
     def score(self, inputs: Inputs, embedder: Embedder | None = None) -> Iterator[Scored]:
         """The one way to probabilities."""
@@ -141,20 +160,29 @@ class Model:
             answer(clip) if isinstance(clip, EmbeddedClip) else clip for clip in (embedder or self.embedder)(inputs)
         )
 
-    def prediction(self, windows: Scored) -> Prediction:
-        """A clip's probabilities are the mean of its windows'."""
-        if isinstance(windows, NoAnswerError):
-            return Prediction(None, {}, str(windows))
-        mean = windows.mean(0, dtype=np.float64)
-        return Prediction(self.classes[mean.argmax()], dict(zip(self.classes, mean.tolist(), strict=True)))
+    def prediction(self, parts: Sequence[Scored]) -> Prediction:
+        """A video's probabilities are the mean of the windows of all its parts that have an answer."""
+        if not (answered := [part for part in parts if isinstance(part, np.ndarray)]):
+            return Prediction(None, {}, str(parts[0]), len(parts))
+        mean, caveat = np.concatenate(answered).mean(0, dtype=np.float64), None
+        labels = Counter(self.classes[p.mean(0).argmax()] if isinstance(p, np.ndarray) else None for p in parts)
+        if len(labels) > 1:
+            counts = [f"{'no answer' if label is None else label} in {count}" for label, count in labels.most_common()]
+            caveat = (
+                f"Its {len(parts)} parts of {self.lengths.usual_seconds:.1f} s disagree: {first_few(counts)}. "
+                "`harjax watch` says what happens when."
+            )
+        probabilities = dict(zip(self.classes, mean.tolist(), strict=True))
+        return Prediction(self.classes[mean.argmax()], probabilities, None, len(parts), caveat)
 
     def training_set(self, dataset: Dataset, videos: Sequence[StoredVideo]) -> TrainingSet:
         return self.embedder.training_set(self.inputs_of(dataset, videos), videos, self.classes)
 
     def inputs_of(self, dataset: Dataset, videos: Sequence[StoredVideo]) -> Inputs:
-        run = self.run
-        clips = [PreparedClip(dataset, video, run.streams, run.fps, run.short_side) for video in videos]
-        return self.stages.inputs.of_records(clips)
+        return self.stages.inputs.of_records(self._clips(dataset, videos))
+
+    def _clips(self, dataset: Dataset, videos: Sequence[StoredVideo]) -> list[PreparedClip]:
+        return [PreparedClip(dataset, video, self.run.streams, self.run.fps, self.run.short_side) for video in videos]
 
 
 def load(run: str | os.PathLike[str]) -> Model:

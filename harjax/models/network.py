@@ -10,6 +10,7 @@ from flax import linen as nn
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array, lax
 
+OUTPUT_LAYER = ("params", "head", "classifier")  # its place among the variables
 FROZEN_OUTPUT = "frozen_output"  # names the last value in an encoder that needs no gradient
 
 

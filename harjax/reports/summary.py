@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from harjax.data.groups import is_known, spelling_key
 from harjax.data.index import Index, StoredVideo
 from harjax.data.protocols import families
 
@@ -15,7 +16,7 @@ Item = TypeVar("Item")
 @dataclass(frozen=True)
 class Tally:
     videos: int
-    groups: int | None  # None unless every video's group is known
+    groups: int | None  # None unless every video has a group
     seconds: tuple[float, float, float]  # shortest, median, longest
 
 
@@ -26,7 +27,8 @@ class Summary:
     source_rates: list[tuple[float | None, int]]  # commonest first; None for images
     streams: dict[str, int]
     duplicates: list[list[StoredVideo]]
-    lookalike_classes: list[list[str]]  # names that differ only in case
+    knows_groups: bool
+    lookalike_classes: list[list[str]]  # names that differ only in case or in how a number is written
 
 
 def summarise(index: Index) -> Summary:
@@ -43,8 +45,9 @@ def summarise(index: Index) -> Summary:
         total=tally(index.videos),
         source_rates=Counter(video.source_fps and round(video.source_fps, 2) for video in index.videos).most_common(),
         streams=dict(Counter(stream for video in index.videos for stream in video.lengths)),
-        duplicates=[same for same in _gather(index.videos, lambda video: video.content).values() if len(same) > 1],
-        lookalike_classes=[same for same in _gather(index.classes, str.casefold).values() if len(same) > 1],
+        duplicates=[same for number, same in _gather(index.videos, lambda v: v.copy_set).items() if number is not None],
+        knows_groups=all(is_known(video.group) for video in index.videos),
+        lookalike_classes=[same for same in _gather(index.classes, spelling_key).values() if len(same) > 1],
     )
 
 

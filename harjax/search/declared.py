@@ -6,20 +6,23 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from harjax.errors import HarjaxError, unknown_name
-from harjax.recipe import Recipe
+from harjax.errors import HarjaxError, first_few, unknown_name
+from harjax.progress import note
+from harjax.recipe import Recipe, RecipeWork
 from harjax.recipe_files import SEARCH, changed, declared_search, flatten, is_range, load_recipe
-from harjax.search.space import DEFAULT_RANGES, Range, Search
+from harjax.search.space import DEFAULT_RANGES, PENALTY_RANGE, Range, Search
 
 _OWN_KEYS = [f"{SEARCH}{name}" for name in Search.model_fields if name != "ranges"]
 
 
-def load_search(source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> tuple[Recipe, Search]:
+def load_search(
+    source: str | os.PathLike[str], overrides: Mapping[str, Any], begun: RecipeWork | None = None
+) -> tuple[Recipe, Search]:
     """A key that `overrides` sets is fixed, and leaves the search."""
     overrides = dict(flatten(overrides))
     fixed = {key: value for key, value in overrides.items() if not key.startswith(SEARCH)}
-    recipe, declared = load_recipe(source, fixed), declared_search(source)
-    ranges = _ranges(declared) or dict(DEFAULT_RANGES)
+    recipe, declared = load_recipe(source, fixed, begun), declared_search(source)
+    ranges = _ranges(declared) or dict(PENALTY_RANGE if recipe.is_linear_probe else DEFAULT_RANGES)
     ranges = {key: fields for key, fields in ranges.items() if key not in fixed}
     for key, fields in _ranges(overrides).items():
         same_form = ("choices" in fields) == ("choices" in ranges.get(key, {}))
@@ -42,6 +45,8 @@ def load_search(source: str | os.PathLike[str], overrides: Mapping[str, Any]) ->
     recipe = recipe.model_copy(update={"backbone": recipe.pinned().backbone})
     for key, span in search.ranges.items():
         _check(recipe, key, span)
+    if recipe.is_linear_probe and (idle := [key for key in search.ranges if key.startswith("train.")]):
+        note(f"Logistic regression answers in the head's place, so {first_few(idle)} cannot change the score.")
     return recipe, search
 
 

@@ -63,6 +63,7 @@ class Search(Record):
 
 
 # For a recipe that declares none.
+PENALTY_RANGE = {"classifier.penalty": {"low": 0.01, "high": 1000, "log": True}}
 DEFAULT_RANGES = {
     "train.learning_rate": {"low": 1e-5, "high": 1e-1, "log": True},
     "train.momentum": {"low": 0.1, "high": 0.99},

@@ -14,7 +14,7 @@ from harjax.ops import hosts
 from harjax.ops.mesh import on_host
 from harjax.process import deferred_stop
 from harjax.progress import note, progress_bar
-from harjax.training.checkpoints import latest_step, open_checkpoints
+from harjax.training.checkpoints import CheckpointWriter, latest_step, restore_state
 from harjax.training.dispatch import DISPATCH_SECONDS, Dispatcher, NotFiniteError, Row
 from harjax.training.feed import Feed, StreamedFeed
 from harjax.training.log import MetricsLog
@@ -33,9 +33,13 @@ def fit(
     open_feed: Callable[[TrainState, range], Feed],
     run: Path,
     checkpoint_seconds: float,
-    profile: bool = False,
+    profile: bool,
+    decodes: bool,
 ) -> None:
-    """Trains from the run's latest checkpoint to its last step. `first_variables` is told whether that resumes."""
+    """Trains from the run's latest checkpoint to its last step.
+
+    `first_variables` is told whether that resumes. `decodes` says whether the inputs are pictures from records.
+    """
     if (start := hosts.gathered(latest_step(run))[0]) >= steps:
         note(f"{run} is already finished ({steps} steps).")
         return
@@ -46,7 +50,7 @@ def fit(
     with closing(open_feed(state, range(start, steps))) as feed, deferred_stop() as stop_signals, ExitStack() as stack:
         keeper, is_streamed = _Keeper(run, start, stack), isinstance(feed, StreamedFeed)
         with progress_bar("Training, streamed" if is_streamed else "Training", steps, start) as advance:
-            monitor = Monitor(trainer.frames_per_step, first_epoch, is_streamed, advance)
+            monitor = Monitor(trainer.frames_per_step, first_epoch, is_streamed and decodes, advance)
 
             def report(rows: list[Row]) -> None:
                 keeper.log(rows)
@@ -115,8 +119,7 @@ def _first_state(trainer: Trainer, variables: dict[str, Any], run: Path, start: 
     if not start or not hosts.is_lead():
         return state
     note(f"Resuming from step {start}.")
-    with open_checkpoints(run, write=False) as checkpoints:
-        return checkpoints.restore_state(state)
+    return restore_state(run, start, state)
 
 
 class _Keeper:
@@ -125,7 +128,7 @@ class _Keeper:
     def __init__(self, run: Path, start: int, stack: ExitStack) -> None:
         self.run, self._is_lead, self.saved_step = run, hosts.is_lead(), start
         if self._is_lead:
-            self._checkpoints = stack.enter_context(open_checkpoints(run, write=True))
+            self._checkpoints = stack.enter_context(closing(CheckpointWriter(run)))
             self._log = stack.enter_context(closing(MetricsLog(run, start)))
 
     def log(self, rows: list[Row]) -> None:

@@ -21,15 +21,17 @@ _STREAMED_REMEDIES = (
 
 
 class Monitor:
-    """`advance` moves the progress bar."""
+    """`advance` moves the progress bar.
+
+    Only pictures that are streamed `can_stall` in a way that a user could remedy, so only then is waiting shown.
+    """
 
     def __init__(
-        self, frames_per_step: int, steps_an_epoch: int, is_streamed: bool, advance: Callable[..., None]
+        self, frames_per_step: int, steps_an_epoch: int, can_stall: bool, advance: Callable[..., None]
     ) -> None:
         self._frames_per_step, self._advance = frames_per_step, advance
         self._recent: deque[tuple[float, float, float]] = deque(maxlen=_SMOOTHING)
-        # Where the frames are resident, there is nothing that a user could do about it.
-        self._stalls = InputStallMonitor(steps_an_epoch) if is_streamed else None
+        self._stalls = InputStallMonitor(steps_an_epoch) if can_stall else None
 
     def add(self, rows: list[Row]) -> None:
         for row in rows:
@@ -39,7 +41,8 @@ class Monitor:
         if rows:
             loss, seconds, waited = np.mean(self._recent, axis=0)
             rate = self._frames_per_step / seconds
-            self._advance(f"loss {loss:.3f}  {rate:,.0f} frames/s  {waited / seconds:.0%} waiting for data", len(rows))
+            waiting = f"  {waited / seconds:.0%} waiting for data" if self._stalls else ""
+            self._advance(f"loss {loss:.3f}  {rate:,.0f} frames/s{waiting}", len(rows))
 
 
 class InputStallMonitor:

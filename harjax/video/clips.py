@@ -1,8 +1,9 @@
 """A video at one frame rate and size cap, wherever its frames are kept."""
 
-from collections.abc import Callable, Iterator, Sequence
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -55,6 +56,20 @@ class ArrayClip:
         return (self._frames[index] for index in indices)
 
 
+@dataclass(frozen=True)
+class SparseClip:
+    """A clip of which only the frames that will be sampled are kept."""
+
+    length: int
+    frames: Mapping[int, np.ndarray]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
+        return (self.frames[index] for index in indices)
+
+
 class ConformedClip:
     """A clip that runs at `rate`, brought to a run's frame rate and size cap."""
 
@@ -65,6 +80,11 @@ class ConformedClip:
 
     def __len__(self) -> int:
         return len(self._places)
+
+    def part(self, frames: range) -> Self:
+        part = copy.copy(self)
+        part._places = self._places[frames.start : frames.stop]
+        return part
 
     def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
         frames = self._clip.read([self._places[index] for index in indices], at_least)

@@ -24,6 +24,9 @@ class Framing:
     def at_size(self, size: int) -> "Framing":
         return replace(self, size=size, margin=round(self.margin * size / self.size))
 
+    def uncropped(self) -> "Framing":
+        return replace(self, margin=0, keep_aspect=False)
+
     def __call__(self, frame: np.ndarray, quick: bool = False) -> np.ndarray:
         height = width = self.size + self.margin
         if self.keep_aspect:

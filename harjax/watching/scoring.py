@@ -1,7 +1,6 @@
 """Scores overlapping windows, each as a short video, with each frame going through the encoder once."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,22 +10,8 @@ from harjax.features.poses import PoseInputs
 from harjax.inference.embedder import Embedder
 from harjax.inference.model import Model, Scored
 from harjax.ops.device_map import DeviceMap
-from harjax.video.clips import Clip
+from harjax.video.clips import Clip, SparseClip
 from harjax.watching.grid import Grid
-
-
-@dataclass(frozen=True)
-class _Window:
-    """A clip that holds only the frames that its grid takes."""
-
-    length: int
-    frames: Mapping[int, np.ndarray]
-
-    def __len__(self) -> int:
-        return self.length
-
-    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
-        return (self.frames[index] for index in indices)
 
 
 class WindowScorer:
@@ -59,7 +44,7 @@ class WindowScorer:
         self._encoded.update(zip(fresh, self._encode(frames[tick] for tick in fresh), strict=True))
         self.frames_encoded += len(fresh)
         clips = [
-            _Window(grid.length, {offset: self._encoded[window * grid.hop + offset] for offset in grid.offsets})
+            SparseClip(grid.length, {offset: self._encoded[window * grid.hop + offset] for offset in grid.offsets})
             for window in windows
         ]
         return list(self._model.score([self._inputs(clip) for clip in clips], self._embedder))

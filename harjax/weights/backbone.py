@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,8 +24,9 @@ class Backbone:
     source: str  # a hub name, or the absolute path of a folder
     revision: str
     sha256: str
-    framing: Framing
+    framing: Framing  # as a run uses it
     architecture: Annotated[ViTArchitecture | ResNetArchitecture, Field(discriminator="kind")]
+    published_framing: Framing | None = None  # as the model's files give it; None where that is `framing`
 
     @classmethod
     def find(cls, source: str, revision: str = "") -> "Backbone":
@@ -47,7 +48,12 @@ class Backbone:
     @property
     def content(self) -> tuple[object, ...]:
         """Equal for the same model under any name."""
-        return self.sha256, self.framing, self.architecture
+        return self.sha256, self.published_framing or self.framing, self.architecture
+
+    def framed(self, centre_crop: bool) -> "Backbone":
+        """With the crop that its files ask for, or else with the whole frame squeezed in."""
+        published = self.published_framing or self.framing
+        return replace(self, framing=published if centre_crop else published.uncropped(), published_framing=published)
 
     def parameters(self) -> dict[str, Any]:
         """From the first copy that has the right hash."""

@@ -18,6 +18,7 @@ class PretrainedSettings:
     weights: str = "facebook/dinov2-small"
     revision: str = ""
     output: Literal["features", "logits"] = "features"
+    centre_crop: bool = False  # as the model was published; it cuts the sides off a wide picture
     train_blocks: int = 0
     rate_share: float = 0.01  # of the head's learning rate
     remat: bool = True

@@ -1,5 +1,6 @@
 """Every fold of a protocol, trained and scored."""
 
+import functools
 import os
 import statistics
 from collections.abc import Mapping
@@ -13,11 +14,11 @@ from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, changed_values
 from harjax.ops.hosts import require_one_host
 from harjax.progress import note
-from harjax.recipe import Recipe
+from harjax.recipe import RecipeWork
 from harjax.recipe_files import load_recipe
 from harjax.run import Run
-from harjax.storage import Resumable, claim
-from harjax.training.checkpoints import has_checkpoint
+from harjax.storage import claim
+from harjax.training.checkpoints import latest_sound_step
 from harjax.video.images import natural_order
 from harjax.workflows.evaluate import Evaluation, evaluate, score_predictions, score_windows
 from harjax.workflows.report import ScoreFiles
@@ -42,13 +43,12 @@ class CrossValidation(Evaluation):
     deviation: float | None  # of the folds' accuracies
 
 
-class _Study(Resumable):
+class _Study(RecipeWork):
     """What the folds in a directory have in common."""
 
     FILE = "crossval.json"
     WORK = "cross-validation"
 
-    recipe: Recipe
     protocol: str
     data: str  # its fingerprint
     parent: str | None  # the SHA-256 of the weights that each fold starts from
@@ -76,29 +76,31 @@ def crossval(
     """Trains and scores each fold in `out`/fold1, `out`/fold2 and so on. The same call again resumes."""
     require_one_host("crossval")
     out = local(out)
-    resolved, dataset = load_recipe(recipe, overrides), Dataset(data)
+    earlier = _Study.read_if_there(out)
+    resolved, dataset = load_recipe(recipe, overrides, earlier), Dataset(data)
     splits = make_splits(usable_videos(resolved, dataset), protocol)
     usable = [split for split in splits if not split.problem]
     if not usable or splits[0].protocol == ALL_DATA:
         problem = splits[0].problem or "has no test videos"
         raise HarjaxError(f"No fold of protocol {splits[0].protocol} can be scored: fold 1 {problem}.")
     origin = None if start_from is None else local(start_from)
-    earlier = _Study.read(out) if (out / _Study.FILE).is_file() else None
     # Folds that have weights of their own resume whatever has become of their parent.
-    all_begun = earlier and earlier.parent and all(has_checkpoint(out / f"fold{split.fold}") for split in usable)
+    all_begun = earlier and earlier.parent and all(latest_sound_step(out / f"fold{split.fold}") for split in usable)
     donor = Donor(origin) if origin and not all_begun else None
     resolved = resolved.pinned(*(source.recipe for source in (earlier, donor) if source))
     for split in usable:
-        require_unchosen(resolved, split, dataset.index)
+        require_unchosen(resolved, split, dataset)
         if donor:
-            donor.check(resolved, split, dataset.index)
+            donor.check(resolved, split, dataset)
     parent = donor.record.sha256 if donor else earlier.parent if earlier and origin else None
     study = _Study(recipe=resolved, protocol=splits[0].protocol, data=dataset.index.fingerprint, parent=parent)
 
     results, runs = [], [out / f"fold{split.fold}" for split in usable]
     with claim(out, _Study.FILE):
         study.write_or_match(out)
-        files, shared = ScoreFiles.named(report, csv), SharedSetup(resolved, dataset, usable)
+        files = ScoreFiles.named(report, csv)
+        # The folds' recipes are the same, unless their training sides decide the flips differently.
+        shared = functools.lru_cache(1)(lambda recipe: SharedSetup(recipe, dataset, usable))
         for split, run in zip(usable, runs, strict=True):
             result = evaluate(train_split(resolved, dataset, split, run, origin, shared=shared), data)
             note(f"Fold {split.fold} of {len(splits)}: {result.correct}/{result.videos} right ({result.protocol}).")

@@ -20,6 +20,7 @@ _SMALL_AND_QUICK = {
     "window.frames": 6,
     "window.size": 32,
     "augment.min_crop": 0.85,
+    "augment.flip": True,
     "encoder.widths": [16, 32, 32],
     "train.epochs": 15,
 }

@@ -1,5 +1,6 @@
 """A run's score on videos that it has not seen."""
 
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,16 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from harjax.buckets import local
+from harjax.data.groups import is_known
 from harjax.data.index import Index, StoredVideo
 from harjax.data.protocols import ALL_DATA, is_leaking
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, first_few
 from harjax.inference.model import Model
+from harjax.leaks import find_copied_leak, find_copies, find_leak, seen_signatures
 from harjax.metrics import Scores, score
 from harjax.ops import hosts
+from harjax.own_data import find_own_data, find_videos
 from harjax.progress import progress_bar
 from harjax.run import Run
-from harjax.workflows.own_data import find_own_data, find_videos
 from harjax.workflows.report import ScoreFiles
 
 OTHER_DATA = "other-data"
@@ -91,8 +94,9 @@ def evaluate(
     videos = hosts.own_share(chosen.videos)
     scores, predictions = model.score_prepared(chosen.dataset, videos), []
     with progress_bar("Scoring", len(videos)) as advance:
-        for video, windows in zip(videos, scores, strict=True):
-            answer, guesses = model.prediction(windows), [-1] if isinstance(windows, Exception) else windows.argmax(1)
+        for video, parts in zip(videos, scores, strict=True):
+            answer = model.prediction(parts)
+            guesses = np.concatenate([[-1] if isinstance(part, Exception) else part.argmax(1) for part in parts])
             right = int(np.sum(np.equal(guesses, info.classes.index(video.label))))
             predictions.append(
                 ScoredVideo(
@@ -130,11 +134,36 @@ def choose_videos(info: Run, directory: Path, data: str | os.PathLike[str] | Non
     if not videos:
         raise HarjaxError(f"{dataset.directory} has no video to score. {missing[0].name}: {missing[0].reason}.")
     leaking = is_own and is_leaking(info.protocol)
-    info.require_unseen(videos, index, leaking)
+    leaks = tuple(_require_unseen(info, directory, videos, dataset, is_own))
     if unknown := sorted({video.label for video in videos} - set(info.classes)):
         raise HarjaxError(f"{dataset.directory} has classes that this run does not know: {first_few(unknown)}.")
-    caveats = (*_caveats(info, index, videos, leaking), *(info.data.caveats if is_own else index.caveats))
+    caveats = (*leaks, *_caveats(info, index, videos, leaking), *(info.data.caveats if is_own else index.caveats))
     return ChosenVideos(dataset, videos, is_own, leaking, {video.name: video.reason for video in missing}, caveats)
+
+
+def _require_unseen(
+    run: Run, directory: Path, videos: Sequence[StoredVideo], dataset: Dataset, is_own: bool
+) -> Iterator[str]:
+    """Refuses to score what the run has learnt from. Gives caveats on leaks that it cannot refuse or rule out."""
+    signatures = functools.cache(lambda: seen_signatures(run, directory))
+    own_leak = functools.partial(find_leak, run.seen, videos, dataset.index, run.protocol, run.fold)
+    if is_own:
+        leak = own_leak(as_spelt=run.recipe.has_old_defaults)
+    else:
+        leak = find_leak(run.seen, videos, dataset.index) or find_copied_leak(run.seen, signatures, videos, dataset)
+    if leak:
+        inherited = f" That counts all that shaped {run.parent.path}, which it began from." if run.parent else ""
+        chosen = " That counts the videos that chose its settings." if run.recipe.chosen_by else ""
+        raise HarjaxError(f"Refusing to score: {leak}.{inherited}{chosen}")
+    # A published fold may hold copies, and so may one from before format version 3.
+    if is_own and (copies := find_copies(run.seen, signatures, videos, dataset)):
+        names = first_few(copies, 10)
+        yield f"{len(copies)} test video(s) are copies of training videos, which inflates this score: {names}."
+    if is_own and run.recipe.has_old_defaults and (respelt := own_leak()):
+        yield f"This score is inflated: {respelt}, under another spelling."
+    here = {video.content for video in dataset.index.videos}
+    if unsigned := [v for v in run.seen if v.content not in here and v.content_key not in signatures()]:
+        yield f"The run cannot recognise re-encoded copies of {len(unsigned)} of the videos that shaped it."
 
 
 def score_predictions(predictions: Sequence[ScoredVideo], classes: Sequence[str]) -> Scores:
@@ -154,6 +183,10 @@ def _caveats(run: Run, index: Index, videos: Sequence[StoredVideo], leaking: boo
         yield "A random split leaks: clips of one recording stand on both sides. Use it only to compare with papers."
     elif not all(video.group for video in videos):
         yield "Groups are not known: if clips of one recording are in both training and test, this score is inflated."
+    elif not all(is_known(video.group) for video in (*videos, *run.train)):
+        yield "Groups are not known: if one person or scene is in both training and test, this score is inflated."
+    if unlearnt := sorted({video.label for video in videos} - {video.label for video in run.seen}):
+        yield f"The run has learnt from no video of {first_few(unlearnt)}."
     if index.fps < 0.8 * run.fps or index.short_side < run.short_side:
         yield f"The records are coarser than the run's --fps {run.fps:g} --short-side {run.short_side}."
     labels = {(video.content, video.label) for video in index.videos}

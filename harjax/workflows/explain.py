@@ -8,17 +8,18 @@ from PIL import Image
 
 from harjax.data.index import Stream
 from harjax.data.sources import as_text
+from harjax.data.windows import spread
 from harjax.explaining.networks import network_views
 from harjax.explaining.poses import pose_views
 from harjax.explaining.silhouettes import silhouette_views
-from harjax.explaining.views import HEIGHT, Views, sized, spread
+from harjax.explaining.views import HEIGHT, Views, sized
 from harjax.features.poses import PoseInputs
 from harjax.features.silhouettes import SilhouetteInputs
 from harjax.inference.model import Model, Prediction, load
 from harjax.inference.sources import Source, open_clip
 from harjax.reports.explanation import film, sheet
 from harjax.storage import replacing
-from harjax.video.clips import Clip
+from harjax.video.clips import Clip, ConformedClip
 from harjax.video.encode import VIDEO_FORMATS, write_video
 from harjax.video.skeleton import draw_skeletons
 from harjax.workflows.outputs import PICTURE_SUFFIXES, output_path
@@ -33,8 +34,16 @@ def explain(
     path = output_path(out, "--out", [*PICTURE_SUFFIXES, *VIDEO_FORMATS], [video])
     model, suffix = run if isinstance(run, Model) else load(run), path.suffix.lower()
     clip, stream = open_clip(video, fps, model.run)
-    prediction = model.predict_clip(clip, stream)
-    views = _views(model, clip, stream, prediction, _FILM_FRAMES if suffix in VIDEO_FORMATS else _COLUMNS)
+    prediction = model.prediction(scored := model.score_parts(clip, stream))
+    first = 0
+    if len(scored) > 1 and prediction.label is not None:  # a long video is explained by the part that is surest of it
+        label = model.classes.index(prediction.label)
+        surest = np.argmax([each[:, label].mean() if isinstance(each, np.ndarray) else -1 for each in scored])
+        part = model.lengths.parts(len(clip))[surest]
+        clip, first = ConformedClip(clip, 1, 1, None).part(part), part.start
+    views = _views(model, clip, stream, prediction, _FILM_FRAMES if suffix in VIDEO_FORMATS else _COLUMNS).shifted(
+        first
+    )
     name = f"{model.run.recipe.name} on {'an array' if isinstance(video, np.ndarray) else as_text(Path(video).name)}"
     with replacing(path) as partial:
         if suffix in VIDEO_FORMATS:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,16 +12,24 @@ from flax import linen as nn
 from jax import Array
 
 from harjax.buckets import local
-from harjax.classifiers import ShallowSettings, SoftmaxSettings
+from harjax.classifiers import DenseClassifier, SoftmaxSettings
 from harjax.errors import HarjaxError
 from harjax.inference.model import Model
 from harjax.ops import forms
 from harjax.recipe import Absent
 from harjax.run import Run
 from harjax.storage import replacing
-from harjax.workflows.outputs import output_path
+from harjax.video.decode import VIDEO_SUFFIXES
+from harjax.workflows.outputs import PICTURE_SUFFIXES, output_path
 
 PLATFORMS = ("cpu", "cuda", "tpu")
+# Endings that would pass the file off as something else.
+_OTHER_FORMATS = {
+    *(".onnx", ".ort", ".pt", ".pt2", ".pth", ".ptl", ".pte", ".ts", ".torchscript", ".ckpt", ".safetensors", ".gguf"),
+    *(".pb", ".tflite", ".h5", ".hdf5", ".keras", ".savedmodel", ".engine", ".plan", ".trt", ".mlmodel", ".mlpackage"),
+    *(".xml", ".mlir", ".msgpack", ".pkl", ".pickle", ".joblib", ".npy", ".npz", ".json", ".toml", ".csv", ".txt"),
+    *(".zip", ".tar", ".gz", ".html", ".py", *PICTURE_SUFFIXES, *VIDEO_SUFFIXES),
+}
 
 
 @forms.using(attention="plain")  # a call to cuDNN cannot be serialised
@@ -29,6 +38,8 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str
 
     The artifact maps uint8 RGB windows `[B, T, S, S, 3]` to a dictionary from class name to probabilities `[B]`.
     """
+    if (suffix := Path(out).suffix.lower()) in _OTHER_FORMATS:
+        raise HarjaxError(f"export writes a jax.export file, and cannot write {suffix}. Name it {Path(out).stem}.jax.")
     directory = local(run)
     _require_on_device(Run.open(directory))
     path = output_path(out, "--out", None)
@@ -53,6 +64,7 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str
         "input": ["batch", *windows.shape[1:]],
         "resize": {"keep_aspect": framing.keep_aspect, "filter": framing.filter},
         "fps": model.run.fps,
+        "clip_seconds": model.lengths.usual_seconds,
         "window": {key: value for key, value in dataclasses.asdict(window).items() if key != "size"},
         "dtype": model.stages.dtype.name,
         "platforms": PLATFORMS,
@@ -71,7 +83,7 @@ def _require_on_device(run: Run) -> None:
         on_host.append(f"its clip features (features.kind={recipe.features.kind})")
     elif run.stream == "masks":
         on_host.append("the background subtraction that a run on masks needs")
-    if not isinstance(recipe.classifier, SoftmaxSettings | ShallowSettings):
+    if not isinstance(recipe.classifier, SoftmaxSettings | DenseClassifier):
         on_host.append(f"its classifier (classifier.kind={recipe.classifier.kind})")
     if on_host:
         raise HarjaxError(

@@ -1,21 +1,23 @@
 """Videos to a dataset of frame records."""
 
 import functools
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from harjax.buckets import local
 from harjax.data.builder import remove_leftovers
-from harjax.data.index import Index, Plan
+from harjax.data.index import OWN_FOOTAGE, SHARD_PATTERN, Index, Plan
 from harjax.data.planning import changes, make_plan
 from harjax.data.records import Dataset
 from harjax.data.shards import run_on_beam
+from harjax.data.signatures import read_signatures
 from harjax.data.sources import with_keypoints
 from harjax.data.workers import run_locally
-from harjax.data_builders import OWN_FOOTAGE, PUBLISHED
+from harjax.data_builders import PUBLISHED
 from harjax.data_builders.own import HarjaxOwn
-from harjax.errors import HarjaxError, unknown_name
+from harjax.errors import DamageError, HarjaxError, unknown_name
 from harjax.progress import note
 from harjax.reports.contact_sheet import CONTACT_SHEET, write_contact_sheet
 from harjax.storage import claim
@@ -32,6 +34,7 @@ def prepare(
     fps: float | None = None,
     short_side: int = 256,
     root: PathLike | None = None,
+    group_prefix: str | Sequence[str] | None = None,
     update: bool = False,
     beam: Sequence[str] | None = None,
 ) -> Index:
@@ -40,6 +43,7 @@ def prepare(
     `dataset` names a published dataset. Without it, a source is a folder of class folders, a CSV or a list, whose
     paths start from `root`. `fps` defaults to the commonest frame rate, at most 30. `update` lets changed sources or
     options replace what `out` holds. `beam` holds the options of an Apache Beam pipeline to decode on.
+    `group_prefix` goes before the names of a list's groups, to tell them from another's: one for all, or one a source.
     """
     out = local(out)
     sources = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(path) for path in source]
@@ -50,11 +54,15 @@ def prepare(
         raise HarjaxError(f"--fps must be above 0 and at most 1000, not {fps}.")
     if short_side < 16:
         raise HarjaxError(f"--short-side must be at least 16, not {short_side}.")
-    if dataset is not None and root is not None:
-        raise HarjaxError("--root is for your own lists, and does not go with --dataset.")
+    prefixes = [group_prefix] if isinstance(group_prefix, str) else group_prefix or []
+    if dataset is not None and (root is not None or prefixes):
+        raise HarjaxError("--root and --group-prefix are for your own lists, and do not go with --dataset.")
 
     builder = HarjaxOwn if dataset is None else PUBLISHED[name]
-    listing = builder.list_samples(sources) if root is None else HarjaxOwn.list_samples(sources, Path(root))
+    if dataset is None:
+        listing = HarjaxOwn.list_samples(sources, None if root is None else Path(root), prefixes)
+    else:
+        listing = builder.list_samples(sources)
     plan, recordings = make_plan(name, with_keypoints(listing), fps, short_side)
     with claim(out, Index.FILE, Plan.FILE):
         if _needs_building(plan, out, update):
@@ -66,17 +74,33 @@ def prepare(
         if (out / Plan.FILE).exists() or not (out / CONTACT_SHEET).exists():
             write_contact_sheet(prepared, out / CONTACT_SHEET)
             remove_leftovers(out)
-    return prepared.index
+    return prepared.index_with_copies
 
 
 def _needs_building(plan: Plan, out: Path, update: bool) -> bool:
-    is_finished = (out / Index.FILE).exists()
-    if not is_finished and not (out / Plan.FILE).exists():
+    try:
+        index = Index.read_if_there(out)
+        earlier = index.plan if index else Plan.read_if_there(out)
+    except DamageError as error:
+        if not any(out.glob(SHARD_PATTERN)):  # so the file may well be someone else's
+            raise HarjaxError(f"{out} already holds other files. Choose a new or empty folder.") from error
+        if not update:
+            raise DamageError(f"{error} Add --update to rebuild the dataset.") from error
+        note(f"{error} Rebuilding the dataset.")
+        plan.write(out)  # so that the directory is still known as a dataset
+        (out / Index.FILE).unlink(missing_ok=True)
         return True
-    differences = changes(Index.read(out).plan if is_finished else Plan.read(out), plan)
-    if not differences:
-        note(f"{out} is already prepared." if is_finished else f"Resuming {out}.")
-        return not is_finished
+    if earlier is None:
+        return True
+    if not (differences := changes(earlier, plan)):
+        if index is None:
+            note(f"Resuming {out}.")
+        elif damage := _damage_in(out):
+            note(f"Repairing {out}: {damage}.")
+        else:
+            note(f"{out} is already prepared.")
+            return False
+        return True
     listed = "".join(f"\n  {difference}" for difference in differences)
     if not update:
         raise HarjaxError(
@@ -84,3 +108,18 @@ def _needs_building(plan: Plan, out: Path, update: bool) -> bool:
         )
     note(f"Updating {out}:{listed}")
     return True
+
+
+def _damage_in(out: Path) -> str | None:
+    try:
+        (dataset := Dataset(out)).verify()
+    except DamageError as error:
+        return str(error).partition(". Run its")[0]
+    if dataset.index.knows_copies and read_signatures(out / dataset.index.signatures_file) is None:
+        return f"{dataset.index.signatures_file} is missing or damaged"
+    for name in ("dataset_info.json", "features.json"):
+        try:
+            json.loads((out / name).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return f"{name} is missing or damaged"
+    return None

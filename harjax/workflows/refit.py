@@ -14,19 +14,20 @@ import numpy as np
 from harjax.buckets import local
 from harjax.classifiers import PAPER_NETWORKS, ShallowSettings, SoftmaxSettings
 from harjax.classifiers.clips import EmbeddedClip
-from harjax.classifiers.files import FILE, write_classifier
+from harjax.classifiers.files import FILE, discard_if_damaged, write_classifier
 from harjax.data.index import StoredVideo
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, first_few
 from harjax.inference.model import Model
+from harjax.leaks import keep_signatures, seen_signatures
 from harjax.metrics import score
+from harjax.own_data import find_own_data, find_videos
 from harjax.progress import note
 from harjax.recipe_files import changed
 from harjax.run import Run
 from harjax.storage import claim
-from harjax.training.checkpoints import has_checkpoint
+from harjax.training.checkpoints import latest_step, set_aside_damaged
 from harjax.workflows.evaluate import choose_videos
-from harjax.workflows.own_data import find_own_data, find_videos
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,10 @@ def refit(
     new = old.model_copy(update={"recipe": recipe, "data": old.data.at(dataset.directory, out)})
     with claim(out, Run.FILE):
         new.write_or_match(out)
-        if old.recipe.trains and not has_checkpoint(out):
+        set_aside_damaged(out)
+        discard_if_damaged(out)
+        keep_signatures(new, out, lambda: seen_signatures(old, source) or dataset.signatures)
+        if old.recipe.trains and not latest_step(out):
             shutil.copyfile(source / "metrics.jsonl", out / "metrics.jsonl")
             partial = out / "checkpoints.partial"
             shutil.copytree(source / "checkpoints" / str(old.steps), partial / str(old.steps), dirs_exist_ok=True)

@@ -3,7 +3,7 @@
 import functools
 import os
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
@@ -15,19 +15,22 @@ from harjax.buckets import local
 from harjax.cache_folder import with_addresses
 from harjax.classifiers import files as classifier_files
 from harjax.data.index import Index
-from harjax.data.protocols import ALL_DATA, Split, is_leaking, make_split
+from harjax.data.protocols import ALL_DATA, Split, make_split
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, first_few
+from harjax.inference.parts import longest_whole
+from harjax.leaks import find_copied_leak, find_leak, keep_signatures
 from harjax.ops import hosts
 from harjax.progress import note
 from harjax.recipe import Recipe
 from harjax.recipe_files import load_recipe
-from harjax.run import DataReference, Parent, Run, find_leak
+from harjax.run import DataReference, Parent, Run
 from harjax.stages import Stages
 from harjax.storage import claim
-from harjax.training.checkpoints import has_checkpoint
+from harjax.training.checkpoints import latest_sound_step, set_aside_damaged
 from harjax.training.loop import fit
 from harjax.training.trainer import Trainer
+from harjax.workflows.flips import with_flip_decided
 from harjax.workflows.refit import finish_classifier
 from harjax.workflows.training_data import TrainingData
 from harjax.workflows.transfer import Donor
@@ -56,15 +59,16 @@ def train(
     """
     if all_data and (protocol is not None or fold != 1):
         raise HarjaxError("--all-data holds nothing out, so it does not go with --protocol or --fold.")
-    resolved, dataset = load_recipe(recipe, overrides), Dataset(data)
+    out = local(out)
+    resolved, dataset = load_recipe(recipe, overrides, _begun_in(out)), Dataset(data)
     split = make_split(usable_videos(resolved, dataset), ALL_DATA if all_data else protocol, fold)
     origin = None if start_from is None else local(start_from)
-    return train_split(resolved, dataset, split, local(out), origin, checkpoint_seconds, profile)
+    return train_split(resolved, dataset, split, out, origin, checkpoint_seconds, profile)
 
 
 def usable_videos(recipe: Recipe, dataset: Dataset) -> Index:
-    """The index, less any video without a stream that the recipe reads."""
-    if not (index := dataset.usable(recipe.streams)).videos:
+    """The index, less any video without a stream that the recipe reads. Older work keeps its folds, copies and all."""
+    if not (index := dataset.usable(recipe.streams, with_copies=not recipe.has_old_defaults)).videos:
         raise HarjaxError(
             f"{recipe.name} can use no video of {dataset.directory}, as of each: {index.skipped[-1].reason}."
         )
@@ -73,8 +77,12 @@ def usable_videos(recipe: Recipe, dataset: Dataset) -> Index:
     return index
 
 
-def require_unchosen(recipe: Recipe, split: Split, index: Index) -> None:
-    if find_leak(recipe.chosen_by, split.test, index, is_leaking(split.protocol)):
+def require_unchosen(recipe: Recipe, split: Split, dataset: Dataset) -> None:
+    chosen, fold = recipe.chosen_by, (split.protocol, split.fold)
+    if chosen and (
+        find_leak(chosen, split.test, dataset.index, *fold, recipe.has_old_defaults)
+        or find_copied_leak(chosen, dict, split.test, dataset, *fold)
+    ):
         raise HarjaxError(
             f"The settings of {recipe.name} were chosen on videos or groups that {split.protocol}, fold {split.fold} "
             "tests. Use the protocol and fold of its search, or --all-data."
@@ -106,15 +114,16 @@ def train_split(
     start_from: Path | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     profile: bool = False,
-    shared: SharedSetup | None = None,
+    shared: Callable[[Recipe], SharedSetup] | None = None,
 ) -> Path:
-    earlier = Run.read(out) if (out / Run.FILE).is_file() else None
+    earlier = _begun_in(out)
     donor, parent = _origin(start_from, out, earlier)
     recipe = recipe.pinned(*(run.recipe for run in (earlier, donor) if run))
-    require_unchosen(recipe, split, dataset.index)
+    require_unchosen(recipe, split, dataset)
     if donor:
-        donor.check(recipe, split, dataset.index)
-    setup = shared or SharedSetup(recipe, dataset, [split])
+        donor.check(recipe, split, dataset)
+    recipe = with_flip_decided(recipe, dataset, split.train, earlier)
+    setup = shared(recipe) if shared else SharedSetup(recipe, dataset, [split])
     steps = setup.data.steps(split.train, recipe.train) if recipe.trains else 0
     run = _describe(recipe, dataset, split, steps, parent, out)
 
@@ -122,7 +131,7 @@ def train_split(
         if hosts.is_lead():
             (out / classifier_files.FILE).unlink(missing_ok=True)  # it would not fit the weights to come
         setup.data.require_learnable(split.train)
-        variables = setup.first_variables
+        variables = setup.data.with_priors(setup.first_variables, split.train)
         return donor.give(variables, recipe, run.classes) if donor and not resuming else variables
 
     if differences := [difference for other in hosts.gathered(run) for difference in other.differences(run)]:
@@ -130,11 +139,14 @@ def train_split(
     with claim(out, Run.FILE) if hosts.is_lead() else nullcontext():
         if hosts.is_lead():
             run.write_or_match(out)
+            keep_signatures(run, out, lambda: (donor.signatures if donor else {}) | dataset.signatures)
+            set_aside_damaged(out)
+            classifier_files.discard_if_damaged(out)
         trainer = setup.trainer if recipe.trains else None
         _announce(run, split, trainer, setup.stages.dtype.name)
         if trainer:
             open_feed = functools.partial(setup.data.feed, split.train, trainer)
-            fit(trainer, steps, first_variables, open_feed, out, checkpoint_seconds, profile)
+            fit(trainer, steps, first_variables, open_feed, out, checkpoint_seconds, profile, setup.stages.takes_pixels)
         elif hosts.gathered((out / classifier_files.FILE).exists())[0]:
             note(f"{out} is already finished.")
         else:
@@ -145,13 +157,19 @@ def train_split(
     return out
 
 
+def _begun_in(out: Path) -> Run | None:
+    """Only the lead host need have the directory."""
+    return hosts.gathered(Run.read_if_there(out) if hosts.is_lead() else None)[0]
+
+
 def _origin(start_from: Path | None, out: Path, earlier: Run | None) -> tuple[Donor | None, Parent | None]:
     if start_from is None:
         return None, None
     if start_from.resolve() == out.resolve():
         raise HarjaxError(f"--from starts a new run, so it needs another --out. To resume {out}, repeat its command.")
     # Once a run has weights of its own, the same command resumes it whatever has become of its parent.
-    if earlier and earlier.parent and earlier.parent.path == with_addresses(str(start_from)) and has_checkpoint(out):
+    is_same = earlier and earlier.parent and earlier.parent.path == with_addresses(str(start_from))
+    if earlier and is_same and latest_sound_step(out):
         return None, earlier.parent
     donor = Donor(start_from)
     return donor, donor.record
@@ -160,6 +178,7 @@ def _origin(start_from: Path | None, out: Path, earlier: Run | None) -> tuple[Do
 def _describe(recipe: Recipe, dataset: Dataset, split: Split, steps: int, parent: Parent | None, out: Path) -> Run:
     index = dataset.index
     data = DataReference(fingerprint=index.fingerprint, lineage=index.lineage, caveats=index.caveats)
+    seconds = [max(video.lengths.values()) / index.fps for video in split.train]
     return Run(
         harjax_version=version("harjax"),
         recipe=recipe,
@@ -167,7 +186,8 @@ def _describe(recipe: Recipe, dataset: Dataset, split: Split, steps: int, parent
         stream=index.main_stream,
         fps=index.fps,
         short_side=index.short_side,
-        clip_seconds=statistics.median(max(video.lengths.values()) for video in split.train) / index.fps,
+        clip_seconds=statistics.median(seconds),
+        longest_whole_seconds=longest_whole(seconds),
         steps=steps,
         protocol=split.protocol,
         fold=split.fold,
@@ -186,7 +206,7 @@ def _announce(run: Run, split: Split, trainer: Trainer | None, dtype: str) -> No
     if run.stream == "masks" and not run.recipe.streams:
         note("Most videos here have only masks, so the network learns from the silhouettes.")
     if names := [video.name for video in split.withheld]:
-        note(f"Not training on {len(names)} video(s) with a test video's recording or group: {first_few(names)}.")
+        note(f"Not training on {len(names)} video(s) with a test video's pictures or group: {first_few(names)}.")
     if trainer and trainer.mesh.size < (devices := jax.local_device_count()):
         note(f"To use all {devices} devices, set train.batch_size to a multiple of {devices}.")
     if unlearnt := sorted(set(run.classes) - {video.label for video in run.train}):

@@ -2,11 +2,16 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from harjax.data.index import StoredVideo
 from harjax.data.pipeline import Examples, labelled_clips
 from harjax.data.records import Dataset
 from harjax.errors import NoAnswerError
+from harjax.models.network import OUTPUT_LAYER
 from harjax.stages import Inputs, Stages, require_learnable
 from harjax.training.feed import Feed
 from harjax.training.resident import DeviceTable
@@ -32,6 +37,11 @@ class TrainingData:
         """Of those that give the method something to go on."""
         places = (self._places[video.name] for video in videos)
         return self._examples.of_clips(self._usable[place] for place in places if place in self._usable)
+
+    def with_priors(self, variables: dict[str, Any], videos: Sequence[StoredVideo]) -> dict[str, Any]:
+        """Starts the output's bias at the classes' log frequencies, which a short run would never reach."""
+        logs = np.log(1 + np.bincount(self.examples(videos).labels, minlength=self._stages.classes))
+        return unflatten_dict(flatten_dict(variables) | {(*OUTPUT_LAYER, "bias"): np.float32(logs - logs.max())})
 
     def feed(self, videos: Sequence[StoredVideo], trainer: Trainer, state: TrainState, steps: range) -> Feed:
         return self._on_devices.feed(trainer, self.examples(videos), state, steps)

@@ -10,19 +10,21 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from harjax.cache_folder import with_addresses
-from harjax.data.index import Index
-from harjax.data.protocols import Split, is_leaking
+from harjax.data.protocols import Split
+from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, changed_values, first_few
 from harjax.inference.model import load
+from harjax.leaks import find_copied_leak, find_leak, seen_signatures
 from harjax.models import CNN3DSettings
+from harjax.models.network import OUTPUT_LAYER
 from harjax.progress import note
 from harjax.recipe import Recipe
-from harjax.run import Parent, find_leak
+from harjax.run import Parent
 
-_CLASSIFIER = ("params", "head", "classifier")
 _ONLY_FOR_TRAINING = (
     "weights",
     "revision",
+    "centre_crop",
     "train_blocks",
     "rate_share",
     "remat",
@@ -44,8 +46,9 @@ class Donor:
         for place in sorted(self._weights):
             digest.update(self._weights[place].tobytes())
         self.record = Parent(path=with_addresses(str(path)), sha256=digest.hexdigest(), seen=model.run.seen)
+        self.signatures = seen_signatures(model.run, path)
 
-    def check(self, recipe: Recipe, split: Split, index: Index) -> None:
+    def check(self, recipe: Recipe, split: Split, dataset: Dataset) -> None:
         """Refuses a run that would lose part of this one's encoder, gain nothing from it, or have no honest score."""
         path = self.record.path
         if not (self.recipe.trains and recipe.trains):
@@ -65,7 +68,9 @@ class Donor:
             problems = changed_values({key: self.recipe.settings[key] for key in _WINDOW_SHAPE}, recipe.settings)
         if problems:
             raise HarjaxError(f"Cannot start from {path}: {first_few(problems)}.")
-        if leak := find_leak(self.record.seen, split.test, index, is_leaking(split.protocol)):
+        seen, fold = self.record.seen, (split.protocol, split.fold)
+        leak = find_leak(seen, split.test, dataset.index, *fold)
+        if leak := leak or find_copied_leak(seen, lambda: self.signatures, split.test, dataset, *fold):
             raise HarjaxError(
                 f"Cannot start from {path}: on the test side of fold {split.fold}, {leak}. "
                 "Test on other videos, or train with --all-data."
@@ -77,7 +82,7 @@ class Donor:
         shared = [name for name in classes if same_head and name in self._classes]
         weights = flatten_dict(variables)
         for place, old in self._weights.items():
-            if place[:3] == _CLASSIFIER:
+            if place[:3] == OUTPUT_LAYER:
                 weights[place] = np.array(weights[place])
                 for name in shared:
                     weights[place][..., classes.index(name)] = old[..., self._classes.index(name)]

@@ -115,7 +115,8 @@ class _TrialNetwork:
 
     @functools.cached_property
     def _first_state(self) -> TrainState:
-        return jax.device_get(self._trainer.first_state(self._stages.first_variables()))
+        variables = self._data_for(self._stages).with_priors(self._stages.first_variables(), self._split.train)
+        return jax.device_get(self._trainer.first_state(variables))
 
     def _train(self, values: tuple[float, ...]) -> dict[str, Any]:
         trainer, data, videos = self._trainer, self._data_for(self._stages), self._split.train

@@ -18,14 +18,15 @@ from harjax.data.validation import shared_classes, validation_split
 from harjax.errors import HarjaxError, changed_values, first_few
 from harjax.ops.hosts import require_one_host
 from harjax.progress import note
-from harjax.recipe import Recipe
+from harjax.recipe import RecipeWork
 from harjax.recipe_files import changed, recipe_text
 from harjax.reports.search_plot import plot_search
 from harjax.search import swarm
 from harjax.search.declared import is_whole, load_search
 from harjax.search.space import Search
 from harjax.search.trial import Trial
-from harjax.storage import Resumable, claim, replacing
+from harjax.storage import claim, replacing
+from harjax.workflows.flips import with_flip_decided
 from harjax.workflows.train import require_unchosen, usable_videos
 from harjax.workflows.trials import TrialFailedError, TrialRunner
 
@@ -48,13 +49,12 @@ class Tuning:
     fold: int
 
 
-class _Record(Resumable):
+class _Record(RecipeWork):
     """Written again after each trial."""
 
     FILE = "search.json"
     WORK = "search"
 
-    recipe: Recipe
     search: Search
     protocol: str
     fold: int
@@ -93,11 +93,13 @@ def tune(
     """Searches the ranges that a recipe declares, and writes `out`/winner.toml. The same call again resumes."""
     require_one_host("tune")
     out, dataset = local(out), Dataset(data)
-    base, search = load_search(recipe, overrides or {})
+    begun = _Record.read_if_there(out)
+    base, search = load_search(recipe, overrides or {}, begun)
     usable = usable_videos(base, dataset)
     outer = make_split(usable, protocol, fold)
-    require_unchosen(base, outer, dataset.index)
+    require_unchosen(base, outer, dataset)
     split = validation_split(usable, outer, search.seed)
+    base = with_flip_decided(base, dataset, split.train, begun)
     record = _Record(
         recipe=base,
         search=search,

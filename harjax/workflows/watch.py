@@ -2,7 +2,6 @@
 
 import math
 import os
-import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +9,6 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from harjax.data.index import Index
 from harjax.errors import HarjaxError
 from harjax.inference.model import Model, load
 from harjax.inference.sources import Source
@@ -22,7 +20,6 @@ from harjax.watching.scoring import WindowScorer
 from harjax.watching.segments import Cell, Segment, Segmenter, Smoother
 from harjax.watching.sources import Recorded, Streamed, is_stream
 from harjax.workflows.outputs import PICTURE_SUFFIXES, output_path
-from harjax.workflows.own_data import find_own_data, find_videos
 
 PathLike = str | os.PathLike[str]
 
@@ -77,15 +74,9 @@ def watch(
 
 
 def usual_seconds(model: Model) -> float:
-    if model.run.clip_seconds:
-        return min(model.run.clip_seconds, _LONGEST_WINDOW)
-    try:
-        index = Index.open(find_own_data(model.run, model.directory))
-        return statistics.median(max(v.lengths.values()) for v in find_videos(model.run.train, index)[0]) / index.fps
-    except (HarjaxError, statistics.StatisticsError):
-        raise HarjaxError(
-            f"{model.directory} does not record how long its clips were. Give that as --window."
-        ) from None
+    if not model.lengths.usual_seconds:
+        raise HarjaxError(f"{model.directory} does not record how long its clips were. Give that as --window.")
+    return min(model.lengths.usual_seconds, _LONGEST_WINDOW)
 
 
 class _Watcher:

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import tomllib
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import harjax
 from harjax.cli import output
 from harjax.data_builders import PUBLISHED
 from harjax.recipe_files import load_recipe, shipped_recipes
-from tests.support import CLASSES, TINY, numbered, set_options, write_video
+from tests.support import CLASSES, ROOT, TINY, numbered, set_options, write_video
 
 
 def test_the_demo_tells_motions_apart(cli, tmp_path):
@@ -28,10 +29,17 @@ def test_evaluate(cli, run):
     text = cli("evaluate", run).out
     assert "100.0% (7/7 videos; 95% interval 64.6% to 100.0%)" in text
     assert "by-video:3, fold 1" in text
-    assert all(text.count(name) == 2 for name in CLASSES)
+    assert all(text.partition("Class ")[2].count(name) == 2 for name in CLASSES)
+    assert re.search(r"Balanced  100\.0%.*\nBaseline  42\.9% \(always answering the commonest class", text)
+    assert "Top-5" not in text
     fields = json.loads(cli("evaluate", run, "--json").out)
     assert (fields["accuracy"], fields["videos"], fields["protocol"]) == (1, 7, "by-video:3")
     assert (fields["classes"], np.trace(fields["confusion"])) == (sorted(CLASSES), 7)
+
+
+def test_version(cli):
+    stated = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert cli("--version").out == f"harjax {stated}\n"
 
 
 def test_many_classes_show_the_commonest_mistakes(capsys):
@@ -115,6 +123,9 @@ def test_recipes_lists_them_and_prints_one_as_a_recipe(cli, tmp_path):
         ("train cnn_gru --data absent --out new", "absent does not exist"),
         ("train cnn_gru --data fake --out new", "fake is not a prepared dataset"),
         ("train cnn_gru --data DATA --out new --fold 6", "folds 1 to 5"),
+        ("train cnn_gru --data DATA --out new --set train.ema=0.9", "'train.ema'. Choose from: train.epochs"),
+        ("predict dinov2_linear clip.mp4", "dinov2_linear is a recipe, and this takes a run"),
+        ("export run --out model.ONNX", "cannot write .onnx"),
         ("train cnn_gru --data DATA --out new --protocol oficial", "Did you mean 'official'"),
         ("evaluate absent", "absent does not exist"),
         ("predict empty clip.mp4", "empty is not a run"),

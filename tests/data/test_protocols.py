@@ -15,7 +15,14 @@ def video(name, label, group=None, content=None, **fields):
 
 
 def index_of(videos, skipped=()):
-    fixed = {"dataset": "own", "fps": 25, "short_side": 256, "frames_per_record": 32, "shards": ()}
+    fixed = {
+        "dataset": "own",
+        "fps": 25,
+        "short_side": 256,
+        "frames_per_record": 32,
+        "shards": (),
+        "knows_copies": True,
+    }
     return Index(**fixed, fingerprint="", lineage="", protocol=best_protocol(videos), videos=videos, skipped=skipped)
 
 
@@ -113,3 +120,9 @@ def test_an_official_test_list_stays_whole_and_training_gives_way():
 def test_an_impossible_fold_is_explained(videos, protocol, fold, message):
     with pytest.raises(HarjaxError, match=message):
         make_split(index_of(videos), protocol, fold)
+
+
+def test_older_work_keeps_the_folds_that_it_had_without_copies_and_respelt_groups():
+    videos = [video("a", "x", "01"), video("b", "x", "1"), *(video(name, "x", name, copy_set=0) for name in "cd")]
+    index = index_of(videos)
+    assert [len(make_splits(each, "leave-one-group-out")) for each in (index, index.without_copies())] == [2, 4]

@@ -23,8 +23,9 @@ from tests.support import CLASSES, numbered, numbers_in
         ("segments", 40, [[5, 15, 25, 35]]),
         ("consecutive", 1, [[0, 0, 0, 0]]),
         ("consecutive", 3, [[0, 1, 2, 2]]),
-        ("consecutive", 5, [[0, 1, 2, 3]]),
-        ("consecutive", 9, [[0, 1, 2, 3], [4, 5, 6, 7]]),
+        ("consecutive", 5, [[0, 1, 2, 3], [1, 2, 3, 4]]),
+        ("consecutive", 8, [[0, 1, 2, 3], [4, 5, 6, 7]]),
+        ("consecutive", 9, [[0, 1, 2, 3], [4, 5, 6, 7], [5, 6, 7, 8]]),
     ],
 )
 def test_windows(sampling, length, expected):
@@ -96,9 +97,10 @@ def test_batches_of_a_prepared_dataset(data):
     np.testing.assert_allclose(batch["frames"].mean((1, 2, 3)), colours, atol=20)
 
 
-@given(st.integers(1, 9), st.integers(1, 12), st.integers(9, 60))
-def test_windows_start_a_hop_apart_or_anywhere_with_a_shift(frames, hop, length):
-    sampler = Sampler(Window(frames, 32, "consecutive", hop=hop), 25)
-    expected = [list(range(start, start + frames)) for start in range(0, length - frames + 1, hop)]
+@given(st.integers(1, 9), st.integers(1, 12), st.integers(9, 60), st.sampled_from(["cover", "drop"]))
+def test_windows_start_a_hop_apart_and_reach_the_end_or_start_anywhere_with_a_shift(frames, hop, length, remainder):
+    sampler = Sampler(Window(frames, 32, "consecutive", hop=hop, remainder=remainder), 25)
+    starts = {*range(0, length - frames + 1, hop), length - frames if remainder == "cover" else 0}
+    expected = [list(range(start, start + frames)) for start in sorted(starts)]
     assert [window.tolist() for window in sampler.cut(ArrayClip(np.arange(length)))] == expected
     assert set(drawn(sampler.window, length, 600, shift=True)[:, 0]) == set(range(length - frames + 1))

@@ -7,7 +7,6 @@ import unicodedata
 import pytest
 
 from harjax import HarjaxError, storage
-from harjax.data.protocols import families
 from harjax.data_builders import lists
 from harjax.data_builders.own import HarjaxOwn
 from tests.support import touch
@@ -188,11 +187,8 @@ def test_a_tables_group_adds_to_the_one_that_a_name_implies(tmp_path, table):
     names = ["v_Biking_g01_c01.avi", "v_Biking_g01_c02.avi", "v_Biking_g02_c01.avi"]
     touch(tmp_path, *names)
     source = table("path,label,group\n" + "".join(f"{name},a,camera {name}\n" for name in names))
-    assert families([sample.describe([sample.name]) for sample in HarjaxOwn.list_samples([source]).samples]) == [
-        0,
-        0,
-        1,
-    ]
+    one, two, other = (sample.describe([sample.name]).groups for sample in HarjaxOwn.list_samples([source]).samples)
+    assert (len(one), len(one & two), len(one & other)) == (2, 1, 0)
 
 
 def test_subject_action_and_take_are_not_taken_for_ut_interactions_names(tmp_path):

@@ -43,7 +43,14 @@ def awkward(tmp_path_factory):
     np.save(folder / "source/=1+1/<img src=x>.npy", keypoints("kick", 9))
     harjax.prepare(folder / "source", folder / "<u>data")
     files = {"report": folder / "folds/report.html", "csv": folder / "answers.csv"}
-    return folder, harjax.crossval("pose_svm", folder / "<u>data", folder / "folds", protocol="by-video:2", **files)
+    return folder, harjax.crossval(
+        "pose_svm",
+        folder / "<u>data",
+        folder / "folds",
+        protocol="by-video:2",
+        overrides={"augment.flip": True},
+        **files,
+    )
 
 
 def test_a_report_is_whole_in_one_file_and_names_stay_text(awkward):
@@ -84,7 +91,7 @@ def test_a_trained_runs_report_has_its_curves(run, tmp_path, cli):
 
 def test_runs_on_the_same_videos_are_ranked_and_others_are_refused(awkward, tmp_path, cli):
     folder, result = awkward
-    overrides = {"classifier.kind": "knn", "classifier.neighbours": 99}
+    overrides = {"classifier.kind": "knn", "classifier.neighbours": 99, "augment.flip": True}
     harjax.crossval("pose_svm", folder / "<u>data", tmp_path / "<b>", protocol="by-video:2", overrides=overrides)
     found = json.loads(cli("compare", tmp_path / "<b>", folder / "folds", "--out", tmp_path / "c.html", "--json").out)
     best, worst = found["runs"]

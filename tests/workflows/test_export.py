@@ -36,7 +36,12 @@ def test_an_export_runs_without_harjax_at_any_batch_size_and_agrees_with_predict
 
 def test_a_frozen_encoder_its_crop_and_a_shallow_classifier_go_into_the_export(data, weights, tmp_path):
     overrides = {"encoder.weights": weights, "train.epochs": 1, "train.dtype": "float32", "classifier.kind": "shallow"}
-    run = harjax.train("dinov2_linear", data, tmp_path / "run", overrides=overrides | {"classifier.penalty": 10})
+    run = harjax.train(
+        "dinov2_linear",
+        data,
+        tmp_path / "run",
+        overrides=overrides | {"classifier.penalty": 10, "encoder.centre_crop": True},
+    )
     frames = np.random.default_rng(0).integers(90, 140, harjax.export(run, tmp_path / "m")["input"][1:], np.uint8)
     found = jax.export.deserialize(bytearray((tmp_path / "m").read_bytes())).call(frames[None])
     model = harjax.load(run)
@@ -54,7 +59,7 @@ def test_a_frozen_encoder_its_crop_and_a_shallow_classifier_go_into_the_export(d
 
 def test_a_bfloat16_transformer_exports_from_a_host_that_would_attend_with_cudnn(data, weights, tmp_path, monkeypatch):
     run = harjax.train("dinov2_linear", data, tmp_path / "run", overrides=quick(weights, train__dtype="bfloat16"))
-    frames = np.stack([tinted((120, 110, 40), 0, 4)[:, :20, :20]])
+    frames = np.stack([tinted((120, 110, 40), 0, 4)[:, :16, :16]])
     expected = harjax.load(run).predict(frames[0]).probabilities
     monkeypatch.setattr("harjax.ops.attention.cuda_capability", lambda device: 9)
     harjax.export(run, tmp_path / "m")

@@ -4,6 +4,9 @@ import shutil
 import jax
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import harjax
 from harjax import HarjaxError
@@ -11,12 +14,15 @@ from harjax.data import Dataset
 from harjax.data.records import PreparedClip
 from harjax.data.windows import Sampler
 from harjax.features import inputs
+from harjax.features.cache import VERSIONS
+from harjax.own_data import find_videos
 from harjax.recipe_files import load_recipe
 from harjax.run import Run
 from harjax.stages import Stages
+from harjax.training import monitor
 from harjax.weights.backbone import Backbone
 from tests.pretrained import quick, write_dinov2
-from tests.support import CLASSES, set_options, tinted
+from tests.support import CLASSES, set_options, tinted, write_video
 
 
 @pytest.fixture
@@ -79,7 +85,10 @@ def test_whatever_changes_a_feature_changes_its_key(data, videos, weights, tmp_p
     assert is_new(fps=10)
     assert is_new(checksum=1)
     assert is_new(dataset=tmp_path / "small")
-    monkeypatch.setattr(inputs, "_SOURCES", (*inputs._SOURCES, "errors"))
+    assert is_new(encoder__centre_crop=True)
+    monkeypatch.setitem(VERSIONS, "resnet", 0)
+    assert not is_new()
+    monkeypatch.setitem(VERSIONS, "vit", 0)
     assert is_new()
 
 
@@ -108,6 +117,34 @@ def test_evaluate_predict_and_the_module_agree(data, weights, tmp_path, blocks):
     )
 
 
+@pytest.mark.parametrize("centre_crop", [None, True])
+def test_what_happens_at_the_side_of_a_wide_picture_is_seen_unless_it_is_cropped(centre_crop, data, weights, tmp_path):
+    overrides = quick(weights) | ({"encoder.centre_crop": True} if centre_crop else {})
+    model = harjax.load(harjax.train("dinov2_linear", data, tmp_path / "run", overrides=overrides))
+    clips = np.full((2, 4, 36, 64, 3), 100, np.uint8)
+    clips[0, :, :, :8] = 255
+    assert (model.predict(clips[0]) == model.predict(clips[1])) == bool(centre_crop)
+
+
+def test_a_rare_class_is_answered_as_scikit_learn_would_and_a_head_starts_at_the_priors(weights, tmp_path):
+    for number in range(30):
+        label, colour = ("rare", (130, 120, 120)) if number % 5 == 0 else ("usual", (120, 120, 120))
+        write_video(tmp_path / f"videos/{label}/{number}.mp4", tinted(colour, number, 4))
+    harjax.prepare(tmp_path / "videos", tmp_path / "data")
+    overrides = quick(weights, train__learning_rate=1e-6)
+    model = harjax.load(harjax.train("dinov2_linear", tmp_path / "data", tmp_path / "run", overrides=overrides))
+    dataset = Dataset(tmp_path / "data")
+    train, test = (find_videos(side, dataset.index)[0] for side in (model.run.train, model.run.test))
+    rows, asked = (
+        [np.mean(next(model.stages.sampler.cut(c)), 0) for c in model.inputs_of(dataset, s)] for s in (train, test)
+    )
+    peer = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8)).fit(rows, [video.label for video in train])
+    found = [list(each.probabilities.values()) for each in harjax.evaluate(model.directory).predictions]
+    np.testing.assert_allclose(found, peer.predict_proba(asked), atol=0.01)
+    priors = jax.nn.softmax(model.trained_variables["params"]["head"]["classifier"]["bias"])
+    np.testing.assert_allclose(priors, [0.2, 0.8], atol=0.04)
+
+
 def test_a_fine_tuning_run_resumes_bit_for_bit(data, weights, tmp_path):
     overrides = quick(weights, encoder__train_blocks=1, train__accumulate=2, augment__flip=True, head__dropout=0.2)
     run = harjax.train("dinov2_linear", data, tmp_path / "run", overrides=overrides)
@@ -121,7 +158,7 @@ def test_a_fine_tuning_run_resumes_bit_for_bit(data, weights, tmp_path):
 def test_a_run_records_its_weights_and_refuses_others(data, tmp_path):
     folder = write_dinov2(tmp_path / "model")
     run = harjax.train("dinov2_linear", data, tmp_path / "run", overrides=quick(folder))
-    assert Run.open(run).recipe.backbone == Backbone.find(str(folder))
+    assert Run.open(run).recipe.backbone.content == Backbone.find(str(folder)).content
     harjax.train("dinov2_linear", data, run, overrides=quick(shutil.copytree(folder, tmp_path / "same")))
     with pytest.raises(HarjaxError, match=r"encoder\.weights was"):
         harjax.train("dinov2_linear", data, run, overrides=quick(write_dinov2(tmp_path / "other", seed=1)))
@@ -144,6 +181,16 @@ def test_settings_that_the_weights_cannot_meet_write_nothing(data, weights, tmp_
     with pytest.raises(HarjaxError, match=message):
         harjax.train("dinov2_linear", data, tmp_path / "run", overrides=quick(weights, **setting))
     assert not (tmp_path / "run").exists()
+
+
+def test_a_head_on_cached_features_is_never_said_to_wait_for_data(data, weights, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HARJAX_DEVICE_MEMORY_GB", "0")
+    for name, value in {"_MOST_WAITING": -1, "_JUDGED_SECONDS": 0}.items():
+        monkeypatch.setattr(monitor, name, value)
+    for blocks in (0, 1):
+        overrides = quick(weights, encoder__train_blocks=blocks)
+        harjax.train("dinov2_linear", data, tmp_path / str(blocks), overrides=overrides)
+        assert ("for data" in capsys.readouterr().err) == bool(blocks)
 
 
 def test_bench_says_that_only_the_head_trains(cli, data, weights, brief_timings):

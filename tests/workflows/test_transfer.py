@@ -72,7 +72,8 @@ def test_a_linear_probe_goes_on_to_fine_tuning_and_not_back(data, weights, tmp_p
 
     probe = harjax.load(train("probe"))
     tuned = harjax.load(train("tuned", "probe", encoder__train_blocks=1, train__epochs=1, train__learning_rate=1e-12))
-    assert_close(tuned.variables["params"], probe.variables["params"])
+    for part in ("encoder", "head"):
+        assert_close(tuned.variables["params"][part], probe.variables["params"][part])
     with pytest.raises(HarjaxError, match="fine-tuned 1 block"):
         train("back", "tuned")
     with pytest.raises(HarjaxError, match="pretrained weights were those of"):

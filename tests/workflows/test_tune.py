@@ -12,6 +12,7 @@ from harjax.data.protocols import make_split
 from harjax.data.validation import validation_split
 from harjax.recipe_files import load_recipe
 from harjax.workflows import trials
+from harjax.workflows.tune import _Record
 from tests.support import TINY, class_folders, set_options
 
 FIXED = {key: value for key, value in TINY.items() if key != "train.learning_rate"}
@@ -54,7 +55,8 @@ def test_a_search_compiles_once_reads_no_test_video_and_writes_its_best(search, 
     assert tried[0]["settings"] == {"train.learning_rate": 0.002, "train.momentum": 0.9}
     assert len({trial["loss"] for trial in tried}) == len(counts)
     assert result.settings == min(tried, key=lambda trial: (trial["error"], trial["loss"]))["settings"]
-    assert load_recipe(result.recipe).settings == load_recipe("da_cnn_bigru", FIXED | result.settings).settings
+    expected = load_recipe("da_cnn_bigru", FIXED | result.settings | {"augment.flip": False})
+    assert load_recipe(result.recipe).settings == expected.settings
     assert Image.open(result.plot).height > 400
 
 
@@ -80,8 +82,8 @@ def test_the_winner_remembers_the_videos_that_chose_it(search, data, tmp_path, c
 
 def test_an_interrupted_search_ends_like_an_unbroken_one(search, data, tmp_path, monkeypatch, cli):
     out = shutil.copytree(search[0], tmp_path / "out")
-    record = json.loads((out / "search.json").read_text())
-    (out / "search.json").write_text(json.dumps(record | {"trials": record["trials"][:4]}))
+    record = _Record.read(out)
+    record.model_copy(update={"trials": record.trials[:4]}).write(out)
     (out / "search.json.partial").write_text("{")
     (out / "winner.toml").unlink()
     tune(data, out)

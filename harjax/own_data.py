@@ -22,9 +22,10 @@ def find_own_data(run: Run, directory: Path) -> Path:
 def find_videos(listed: Sequence[VideoInfo], index: Index) -> tuple[list[StoredVideo], list[SkippedVideo]]:
     """Those that are there, by content, and those that are not. They keep the names and labels that a run gave them."""
     stored = {video.content: video for video in index.videos}
+    by_name = {(video.name, video.content): video for video in index.videos}
     found, missing = [], []
     for video in listed:
-        if now := stored.get(video.content):
+        if now := by_name.get((video.name, video.content)) or stored.get(video.content):
             found.append(now.model_copy(update={"name": video.name, "label": video.label}))
         else:
             missing.append(SkippedVideo(**video.model_dump(), reason="it has changed or left the dataset"))
