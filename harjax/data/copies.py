@@ -16,6 +16,7 @@ from harjax.data.signatures import RATE, SIGN_BITS, Signatures, differing_signs,
 _ROTATIONS = range(0, 64, 8)
 _NEIGHBOURS = (1, 2, 4)  # in the sorted order
 _NEAR_BITS = 10  # that two moments may differ by, to suggest a shift
+_LEAST_VOTES = 3  # for a shift; in much footage, lone moments are alike by chance
 _LEAST_SECONDS = 0.5  # of movement in common
 _LONG_OVERLAP = 2.0  # seconds of it, where neither video lies within the other
 # The correlation that makes a copy, by the seconds of movement: a brief one repeats by chance.
@@ -89,4 +90,5 @@ def _candidates(signatures: Sequence[np.ndarray]) -> np.ndarray:
             owners = np.searchsorted(starts, pairs, side="right") - 1
             times = pairs - starts[owners]
             found.append(np.stack([*owners, times[0] - times[1]], axis=1)[owners[0] != owners[1]])
-    return np.unique(np.concatenate(found), axis=0)
+    rows, votes = np.unique(np.concatenate(found), axis=0, return_counts=True)
+    return rows[votes >= _LEAST_VOTES]

@@ -72,7 +72,6 @@ class FeatureCache:
 
     def __init__(self, encoder_key: str) -> None:
         self._folder = features_folder(encoder_key)
-        self._recent = functools.lru_cache(_BLOCKS_IN_MEMORY)(_read)
 
     def fill(self, requests: Iterable[Request], encode: Encode) -> None:
         folders: dict[Path, list[_Block]] = {}
@@ -81,7 +80,6 @@ class FeatureCache:
                 folders.setdefault(block.path.parent, []).append(block)
         if not folders:
             return
-        self._recent.cache_clear()
         total = sum(len(block.frames) for blocks in folders.values() for block in blocks)
         with writing_cache(), progress_bar("Encoding frames", total) as advance:
             for folder in _each_locked(list(folders)):
@@ -92,7 +90,7 @@ class FeatureCache:
 
     def _features(self, key: str, frame: int) -> np.ndarray:
         try:
-            return self._recent(self._path(key, frame // _BLOCK))[frame]
+            return _read(self._path(key, frame // _BLOCK))[frame]
         except KeyError:
             raise HarjaxError(f"{self._folder} was cleared while in use. Run the same command again.") from None
 
@@ -151,9 +149,16 @@ def _encode_blocks(wanted: Sequence[_Block], encode: Encode, advance: Callable[.
 def _read(path: Path) -> dict[int, np.ndarray]:
     """A damaged file counts as absent, and is written again."""
     try:
-        arrays = read_arrays(path)
+        status = path.stat()
+        return _read_version(path, (status.st_ino, status.st_size, status.st_mtime_ns))
     except (OSError, DamageError):
         return {}
+
+
+@functools.lru_cache(_BLOCKS_IN_MEMORY)
+def _read_version(path: Path, stamp: tuple[int, ...]) -> dict[int, np.ndarray]:
+    """Kept while the file's `stamp` holds, as each fold of a cross-validation reads the same files."""
+    arrays = read_arrays(path)
     return dict(zip(arrays["frames"].tolist(), arrays["features"], strict=True))
 
 

@@ -68,7 +68,7 @@ class CheckpointWriter:
             )
             raise HarjaxError(
                 f"Cannot write the checkpoint {path}: {full or _cause(error)}. "
-                "Earlier ones are kept, and the same command goes on from them."
+                "Any earlier ones are kept, and the same command goes on."
             ) from error
         finally:
             shutil.rmtree(staging, ignore_errors=True)

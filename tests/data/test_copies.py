@@ -148,7 +148,7 @@ def test_the_comparisons_grow_with_the_footage_and_not_with_its_square(data, mon
     videos = [video.model_copy(update={"hashes": (str(number),)}) for number in range(len(signatures))]
     found = copies.copy_sets(videos, {v.content_key: Signature(0, s) for v, s in zip(videos, signatures, strict=True)})
     assert (found[:100], len(set(found[:100])), set(found[100:3000])) == (found[3000:], 100, {None})
-    assert len(compared) < len(videos) / 5
+    assert len(compared) < 120
 
 
 @pytest.mark.samples

@@ -1,3 +1,4 @@
+import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -65,6 +66,7 @@ def test_a_damaged_file_is_made_again(cache, damage):
     fill_and_check(requests([3, 100], 1), Encoder())
     (path,) = cache.rglob("*-0.npz")
     path.write_bytes(damage(path.read_bytes()))
+    os.utime(path, (0, 0))  # the clock may not have moved since it was written
     assert fill_and_check(requests([3, 100], 1), Encoder()) == [3]
 
 

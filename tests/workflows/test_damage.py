@@ -128,7 +128,7 @@ main()
     said = done.stderr.partition("Resuming")[2].splitlines()[1:]
     assert [line[:34] for line in said if not line.startswith("Training")] == ["Error: Cannot write the checkpoint"]
     assert "File too large" in said[-1]
-    assert [path.name for path in (copy / "checkpoints").iterdir()] == [str(first)]
+    assert saved_steps(copy) == [first]
     assert harjax.load(copy).step == first
 
 
