@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 
 from harjax.errors import DamageError, HarjaxError
 from harjax.models.network import without_frozen
@@ -115,19 +116,22 @@ def _is_sound(run: Path, step: int) -> bool:
         if (_path(run, step) / _CHECKSUMS).exists():
             _verify(run, step, _ITEMS)
         else:  # before format version 3, only reading it could tell
-            _restore(run, step, variables=None, optimizer=None)
+            _restore(run, step)
     except DamageError:
         return False
     return True
 
 
 def _restore(run: Path, step: int, **like: Any) -> Any:
-    """Into NumPy, so that a run loads on any number of devices and hosts."""
+    """Into NumPy, so that a run loads on any number of devices and hosts. With no `like`, it reads all there is."""
     if is_verified := (_path(run, step) / _CHECKSUMS).exists():
         _verify(run, step, tuple(like))
-    items = ocp.args.Composite(**{name: _restore_as(tree) for name, tree in like.items()})
     with _checkpointer() as checkpointer:
         try:
+            like = like or {
+                name: ocp.PyTreeCheckpointHandler().metadata(epath.Path(_path(run, step), name)).tree for name in _ITEMS
+            }
+            items = ocp.args.Composite(**{name: _restore_as(tree) for name, tree in like.items()})
             return checkpointer.restore(_path(run, step), args=items)
         except Exception as error:
             if is_verified or isinstance(error, PermissionError | MemoryError):
@@ -136,8 +140,6 @@ def _restore(run: Path, step: int, **like: Any) -> Any:
 
 
 def _restore_as(like: Any) -> ocp.args.PyTreeRestore:
-    if like is None:
-        return ocp.args.PyTreeRestore()
     target = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), like)
     return ocp.args.PyTreeRestore(target, jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), target))
 

@@ -12,8 +12,9 @@ from harjax.data import Dataset, copies
 from harjax.data.protocols import make_splits
 from harjax.data.signatures import LEVEL_BITS, Signature
 from harjax.run import Run
+from tests.pretrained import quick
 from tests.scenes import backdrop, passer_by
-from tests.support import TINY, remux, write_video
+from tests.support import remux, write_video
 
 
 def copy_sets(index):
@@ -78,10 +79,10 @@ def test_still_scenes_clocks_flicker_and_a_shared_cut_make_no_copies(tmp_path):
         assert any({"still/0.avi", "still/again.avi"} <= set(names) for names in found)
 
 
-def test_a_run_refuses_copies_wherever_it_is_and_so_do_those_that_start_from_it(camera, tmp_path):
+def test_a_run_refuses_copies_wherever_it_is_and_so_do_those_that_start_from_it(camera, weights, tmp_path):
     harjax.prepare(camera, tmp_path / "data")
-    settings = {"overrides": TINY | {"train.epochs": 1}}
-    run = harjax.train("da_cnn_bigru", tmp_path / "data", tmp_path / "run", all_data=True, **settings)
+    settings = {"overrides": quick(weights, train__epochs=1)}
+    run = harjax.train("dinov2_linear", tmp_path / "data", tmp_path / "run", all_data=True, **settings)
     count = len(write_copies(camera / Run.open(run).train[0].name, tmp_path / "videos/NA"))
     for number in (20, 21):
         write_video(tmp_path / f"videos/b/{number}.mp4", passer_by(number))
@@ -91,13 +92,13 @@ def test_a_run_refuses_copies_wherever_it_is_and_so_do_those_that_start_from_it(
     with pytest.raises(HarjaxError, match=refusal):
         harjax.evaluate(run, tmp_path / "copies")
     with pytest.raises(HarjaxError, match="are copies of ones"):
-        harjax.crossval("da_cnn_bigru", tmp_path / "copies", tmp_path / "folds", start_from=run, **settings)
+        harjax.crossval("dinov2_linear", tmp_path / "copies", tmp_path / "folds", start_from=run, **settings)
 
     for number in (22, 23):
         write_video(tmp_path / f"others/{('NA', 'b')[number % 2]}/{number}.mp4", passer_by(number))
     harjax.prepare(tmp_path / "others", tmp_path / "other data")
     child = harjax.train(
-        "da_cnn_bigru", tmp_path / "other data", tmp_path / "child", all_data=True, start_from=run, **settings
+        "dinov2_linear", tmp_path / "other data", tmp_path / "child", all_data=True, start_from=run, **settings
     )
     assert harjax.evaluate(run, tmp_path / "other data").videos == 2
     (run / "signatures.npz").write_bytes(b"damaged")
@@ -109,7 +110,7 @@ def test_a_run_refuses_copies_wherever_it_is_and_so_do_those_that_start_from_it(
 
 @pytest.mark.parametrize("dataset", ["ucf101", None])
 def test_a_published_fold_keeps_its_copies_and_names_them_and_a_users_own_split_gives_them_up(
-    dataset, camera, tmp_path
+    dataset, camera, weights, tmp_path
 ):
     clips = {"test/Biking/v_Biking_g01_c01": 0, "test/Diving/v_Diving_g01_c01": 1}
     clips |= {"train/Biking/v_Biking_g09_c01": 2, "train/Diving/v_Diving_g09_c01": 3}
@@ -119,7 +120,7 @@ def test_a_published_fold_keeps_its_copies_and_names_them_and_a_users_own_split_
         shutil.copy(next(camera.glob(f"*/{number}.mp4")), path)
     write_video(tmp_path / "videos/train/Biking/v_Biking_g10_c01.mp4", passer_by(0)[5:])
     harjax.prepare(tmp_path / "videos", tmp_path / "data", dataset=dataset)
-    run = harjax.train("da_cnn_bigru", tmp_path / "data", tmp_path / "run", overrides=TINY | {"train.epochs": 1})
+    run = harjax.train("dinov2_linear", tmp_path / "data", tmp_path / "run", overrides=quick(weights, train__epochs=1))
     said = [caveat for caveat in harjax.evaluate(run).caveats if "copies" in caveat]
     assert (len(Run.open(run).train), len(said)) == ((4, 1) if dataset else (2, 0))
     if dataset:

@@ -7,7 +7,8 @@ from harjax.data.protocols import families, make_splits
 from harjax.data_builders.grouping import kind_of
 from harjax.data_builders.own import HarjaxOwn
 from harjax.run import Run
-from tests.support import CLASSES, TINY, class_folders, touch
+from tests.pretrained import quick
+from tests.support import CLASSES, class_folders, touch
 
 
 def listing(tmp_path, *tables, prefixes=()):
@@ -93,7 +94,7 @@ def write_list(path, videos, header, cells):
     return path
 
 
-def test_segments_keep_their_people_apart_and_without_people_the_score_says_so(videos, tmp_path, cli):
+def test_segments_keep_their_people_apart_and_without_people_the_score_says_so(videos, weights, tmp_path, cli):
     people = write_list(
         tmp_path / "a.csv", videos, "subject,start,end", lambda take: f"{take % 3:0{1 + take % 2}},0,0.1"
     )
@@ -106,7 +107,7 @@ def test_segments_keep_their_people_apart_and_without_people_the_score_says_so(v
     assert "Groups are not known" in cli("prepare", nobody, "--out", tmp_path / "nobody").out
     runs = {
         name: harjax.train(
-            "da_cnn_bigru", tmp_path / name, tmp_path / f"{name} run", overrides=TINY | {"train.epochs": 1}
+            "dinov2_linear", tmp_path / name, tmp_path / f"{name} run", overrides=quick(weights, train__epochs=1)
         )
         for name in ("people", "nobody")
     }

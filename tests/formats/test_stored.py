@@ -35,6 +35,7 @@ def test_what_a_release_stored_gives_the_same_answers(version, tmp_path, cache):
     Dataset(tmp_path / "data").verify()
 
 
+@pytest.mark.filterwarnings("error:Sharding info not provided")
 @pytest.mark.parametrize("name", ["dinov2_linear", "inbrwsa"])
 def test_an_old_runs_command_keeps_the_defaults_that_it_began_with(name, tmp_path, cache, capsys):
     answers, run = unpack(1, tmp_path, cache)[name], Run.open(tmp_path / name)

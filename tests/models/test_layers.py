@@ -28,7 +28,11 @@ def test_dropout_follows_each_examples_key_and_keeps_the_mean():
 
 @pytest.mark.parametrize("name", ["vit_lstm", "vit_lstm_paper"])
 def test_the_lstm_head_has_the_counts_of_table_3(name):
-    shapes = jax.eval_shape(load_recipe(name).head.build(51).init, jax.random.key(0), np.zeros((1, 30, 1000), "f"))
+    shapes = jax.eval_shape(
+        load_recipe(name, {"head.standardise": False}).head.build(51).init,
+        jax.random.key(0),
+        np.zeros((1, 30, 1000), "f"),
+    )
     sizes = {}
     for path, leaf in jax.tree.leaves_with_path(shapes):
         sizes[path[1].key] = sizes.get(path[1].key, 0) + leaf.size

@@ -78,7 +78,9 @@ def test_however_far_the_model_is_behind_it_gets_the_newest_window_and_memory_st
 def test_ctrl_c_leaves_playable_output(run, tmp_path):
     files = ["--out", tmp_path / "v.mp4", "--subtitles", tmp_path / "s.vtt", "--timeline", tmp_path / "t.png"]
     with camera("http", red_then_green) as address:
-        process = subprocess.Popen(command("watch", run, address, "--json", *files), stdout=-1, stderr=-1, text=True)
+        process = subprocess.Popen(
+            command("watch", run, address, "--json", "--window=0.8", *files), stdout=-1, stderr=-1, text=True
+        )
         first = process.stdout.readline()
         process.send_signal(signal.SIGINT)
         rest, said = process.communicate()

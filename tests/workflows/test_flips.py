@@ -9,7 +9,7 @@ from harjax.recipe_files import load_recipe, shipped_recipes
 from harjax.run import Run
 from harjax.workflows.flips import classes_survive_mirroring, with_flip_decided
 from tests.scenes import filmed, silhouettes
-from tests.support import TINY, write_video
+from tests.support import write_video
 
 
 def prepared(folder, classes):
@@ -37,8 +37,8 @@ def test_classes_that_differ_by_direction_are_not_flipped_and_so_are_told_apart(
         return harjax.crossval("hor", directions, tmp_path / name, protocol="by-video:2", overrides=overrides).correct
 
     assert correct("auto") >= 11 > 8 >= correct("flipped", **{"augment.flip": True})
-    run = harjax.train("da_cnn_bigru", directions, tmp_path / "pixels", overrides=TINY | {"train.epochs": 1})
-    assert Run.open(run).recipe.augment.flip is False
+    dataset = Dataset(directions)
+    assert with_flip_decided(load_recipe("da_cnn_bigru"), dataset, dataset.index.videos, None).augment.flip is False
 
 
 def test_classes_that_survive_a_mirror_on_the_training_side_or_are_published_are_flipped(directions, tmp_path):
