@@ -98,6 +98,13 @@ class Stages:
         """Of a window, as `network` takes it."""
         return np.dtype(np.uint8 if self.takes_pixels else np.int8 if len(self.input_shape) > 2 else np.float32)
 
+    def input_or_reason(self, clip: Clip, stream: Stream) -> Clip | NoAnswerError:
+        """What `network` takes of a clip, or why the clip gives it nothing to go on."""
+        try:
+            return self.inputs.of_clip(clip, stream)
+        except NoAnswerError as reason:
+            return reason.with_traceback(None)  # which would keep the clip's frames
+
     def frames_read(self, length: int) -> Sequence[int]:
         """Those of a clip of that length that an answer depends on."""
         if isinstance(self.inputs, PoseInputs):

@@ -134,15 +134,9 @@ class Model:
 
     def score_parts(self, clip: Clip, stream: Stream) -> list[Scored]:
         """Each of the clip's `lengths.parts`."""
-
-        def inputs_of(part: Clip) -> Clip | NoAnswerError:
-            try:
-                return self.stages.inputs.of_clip(part, stream)
-            except NoAnswerError as reason:
-                return reason.with_traceback(None)  # which would keep the part's frames
-
         parts, scored = self.lengths.parts(len(clip)), list[Scored]()
-        inputs = map(inputs_of, read_parts(clip, parts, self.stages.frames_read) if len(parts) > 1 else [clip])
+        clips = read_parts(clip, parts, self.stages.frames_read) if len(parts) > 1 else [clip]
+        inputs = (self.stages.input_or_reason(each, stream) for each in clips)
         while some := list(itertools.islice(inputs, _PARTS_AT_ONCE)):
             scored += self.score(some)
         return scored

@@ -61,9 +61,6 @@ class WindowScorer:
         return self._encoder(frames) if self._encoder else frames
 
     def _inputs(self, clip: Clip) -> Clip | NoAnswerError:
-        inputs = self._model.stages.inputs
-        stream: Stream = "keypoints" if isinstance(inputs, PoseInputs) else "frames"
-        try:
-            return clip if self._encoder else inputs.of_clip(clip, stream)
-        except NoAnswerError as reason:
-            return reason.with_traceback(None)  # which would keep the window's frames
+        stages = self._model.stages
+        stream: Stream = "keypoints" if isinstance(stages.inputs, PoseInputs) else "frames"
+        return clip if self._encoder else stages.input_or_reason(clip, stream)
