@@ -13,7 +13,7 @@ from benchmarks.peers import Setting, torch_work
 from benchmarks.torch_layers import Weights
 from benchmarks.turns import Work
 from harjax.process import usable_cores
-from harjax.video.decode import VIDEO_SUFFIXES
+from harjax.video.containers import VIDEO_SUFFIXES
 
 _FRAMES, _SIZE = 16, 112
 

@@ -11,7 +11,8 @@ from harjax.data.groups import recording_group
 from harjax.data.index import SHARD_PATTERN, Side, Span, Stream, VideoInfo
 from harjax.errors import HarjaxError, first_few
 from harjax.progress import note
-from harjax.video.decode import VIDEO_SUFFIXES, VideoFile
+from harjax.video.containers import VIDEO_SUFFIXES
+from harjax.video.decode import VideoFile
 from harjax.video.footage import Footage
 from harjax.video.keypoints import Keypoints, has_video_beside, is_keypoints, keypoints_beside
 

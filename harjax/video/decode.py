@@ -17,24 +17,14 @@ from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 
 from harjax.video import hdr, timing
-from harjax.video.footage import MAX_PIXELS, Footage, VideoError, file_sha256, require_readable, require_sane_size
+from harjax.video.containers import DECODER_OPTIONS, open_container
+from harjax.video.footage import Footage, VideoError, file_sha256, require_readable, require_sane_size
 from harjax.video.images import FrameImages
 from harjax.video.resize import capped_size, resize
 from harjax.video.truncation import is_cut_short
 
-VIDEO_SUFFIXES = {
-    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".avi", ".divx", ".mkv", ".webm", ".wmv", ".asf"),
-    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".flv", ".ogv", ".mxf", ".dv", ".rm", ".rmvb", ".gif"),
-    *(".m2t", ".mod", ".tod", ".264", ".265", ".h264", ".h265", ".hevc", ".m2v", ".y4m"),
-}
-# Left to itself, FFmpeg shows a text file as a video, and follows playlists to other files and addresses.
-_CONTAINERS = "asf,avi,dv,flv,gif,h264,hevc,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg,rm,yuv4mpegpipe"
 _UNSTAMPED = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # streams whose only clock is their frames' arrival
 _BT601, _FULL_RANGE = (2, 5, 6), 2  # H.273's codes, with 2 for unstated, and FFmpeg's
-# Twice the limit, so that a file a little past it still opens and is refused by its size.
-DECODER_OPTIONS = {"max_pixels": str(2 * MAX_PIXELS)}
-# PyAV 18 fails on metadata that is not UTF-8 without this argument, and PyAV 19 has dropped it.
-OPEN_ARGUMENTS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
 
 @dataclass(frozen=True)
@@ -48,8 +38,7 @@ class VideoFile:
             if is_cut_short(file):
                 raise VideoError(self.path, "it is truncated")
             try:
-                options = {"format_whitelist": _CONTAINERS, **DECODER_OPTIONS}
-                container = av.open(file, "r", options=options, **OPEN_ARGUMENTS)
+                container = open_container(file)
             except (av.FFmpegError, OSError) as error:
                 raise VideoError(self.path, "it is not a video, or its header is damaged") from error
             with container:

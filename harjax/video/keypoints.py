@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from harjax.video.decode import VIDEO_SUFFIXES, footage_at
+from harjax.video.containers import VIDEO_SUFFIXES
+from harjax.video.decode import footage_at
 from harjax.video.footage import Footage, VideoError, file_sha256, require_readable
 from harjax.video.images import natural_order
 from harjax.video.skeleton import JOINTS, LEAST_CONFIDENCE, MOST_PEOPLE, NECK

@@ -12,7 +12,8 @@ from av.container import InputContainer
 from harjax.errors import HarjaxError
 from harjax.progress import note
 from harjax.video.addresses import is_webcam, shown
-from harjax.video.decode import DECODER_OPTIONS, OPEN_ARGUMENTS, VideoReader
+from harjax.video.containers import DECODER_OPTIONS, OPEN_ARGUMENTS
+from harjax.video.decode import VideoReader
 from harjax.video.footage import VideoError
 
 _SILENCE = 10.0  # seconds without data, after which a connection counts as cut

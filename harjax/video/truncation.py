@@ -15,6 +15,7 @@ _ASF_GUID_ENDS = bytes.fromhex("26b2758e66cf11a6d900aa0062ce6c")  # of its heade
 _MPEG_START, _MPEG_PACK = b"\0\0\1", 0xBA
 _AVI_HAS_INDEX = 0x10
 _TS_SYNC = b"\x47"
+_MOST_PADDING = 1 << 16
 _HEADER_BYTES = 288  # enough for Ogg's table of segments
 
 
@@ -22,10 +23,11 @@ def is_cut_short(file: BinaryIO) -> bool:
     size, start = file.seek(0, io.SEEK_END), _read(file, 0, 1024).ljust(1024, b"\0")
     try:
         if start.startswith(b"GIF8"):
-            return not _read(file, max(0, size - 64), 64).rstrip(b"\0\r\n").endswith(b";")
-        for offset, packet in ((0, 188), (4, 192)):
+            return not _read(file, max(0, size - _MOST_PADDING), _MOST_PADDING).rstrip(b"\0\r\n").endswith(b";")
+        for offset, packet in ((0, 188), (4, 192), (0, 204)):
             if start[offset::packet][:5] == 5 * _TS_SYNC:
-                return size % packet != 0
+                rest = _read(file, size - size % packet, packet)
+                return bool(rest) and rest[offset : offset + 1] in (b"", _TS_SYNC)  # padding starts no packet
         if start.startswith(b"RIFF") and _lacks_its_index(file, start):
             return True
         is_flv = start.startswith(b"FLV")

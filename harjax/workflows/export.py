@@ -19,7 +19,7 @@ from harjax.ops import forms
 from harjax.recipe import Absent
 from harjax.run import Run
 from harjax.storage import replacing
-from harjax.video.decode import VIDEO_SUFFIXES
+from harjax.video.containers import VIDEO_SUFFIXES
 from harjax.workflows.outputs import PICTURE_SUFFIXES, output_path
 
 PLATFORMS = ("cpu", "cuda", "tpu")

@@ -1,6 +1,7 @@
 """The decoder, on generated videos that carry each frame's number in their pixels."""
 
 import os
+import struct
 from fractions import Fraction
 
 import av
@@ -19,6 +20,10 @@ COLOURS = np.array([(200, 40, 40), (40, 190, 60), (30, 60, 210), (20, 20, 20), (
 def at_rate(path, fps):
     clip = FileClip(VideoFile(path), fps, 256)
     return numbers_in(clip.read(range(len(clip))))
+
+
+def without_b_frames(stream):
+    stream.codec_context.max_b_frames = 0
 
 
 def remux(source, target, change):
@@ -258,6 +263,39 @@ def test_a_trailer_after_the_container_does_no_harm(tmp_path, name):
     path = write_video(tmp_path / name, numbered(range(5)), codec="mpeg4")
     path.write_bytes(path.read_bytes() + b"a phone's own trailer" * 9)
     assert numbers_in(read_video(path)) == list(range(5))
+
+
+@pytest.mark.parametrize("filler", [b"\0", b"\xff"])
+@pytest.mark.parametrize("name", ["a.ts", "a.m2ts", "a.mpg", "a.mkv"])
+def test_padding_to_a_block_does_no_harm(tmp_path, name, filler):
+    path = write_video(tmp_path / name, numbered(range(30)), codec="mpeg2video")
+    path.write_bytes(path.read_bytes().ljust(1 << 15, filler))
+    assert numbers_in(read_video(path)) == list(range(30))
+
+
+@pytest.mark.parametrize(
+    ("name", "container", "codec", "pixels"),
+    [
+        ("a.mjpeg", "mjpeg", "mjpeg", "yuvj420p"),
+        ("a.ivf", "ivf", "libvpx", "yuv420p"),
+        ("a.nut", "nut", "mpeg4", "yuv420p"),
+    ],
+)
+def test_recorders_exports(tmp_path, name, container, codec, pixels):
+    path = write_video(tmp_path / name, numbered(range(20)), codec=codec, pixels=pixels, container=container)
+    assert at_rate(path, 25) == list(range(20))
+
+
+def test_a_dahua_export(tmp_path):
+    """Each DHAV record holds a packet, the date to a second, and a 16-bit count of milliseconds."""
+    source = write_video(tmp_path / "a.h264", numbered(range(30)), 10, container="h264", tweak=without_b_frames)
+    with av.open(source) as raw, (tmp_path / "a.dav").open("wb") as out:
+        for n, packet in enumerate(packet for packet in raw.demux() if packet.size):
+            kind, length = 0xFD if packet.is_keyframe else 0xFC, 40 + packet.size
+            date = 24 << 26 | 1 << 22 | 1 << 17 | n // 10
+            out.write(struct.pack("<4sB3xIIIHBx", b"DHAV", kind, n, length, date, 100 * n, 8))
+            out.write(bytes([0x80, 0, 8, 4, 0x81, 0, 8, 10]) + bytes(packet) + b"dhav" + struct.pack("<I", length))
+    assert at_rate(tmp_path / "a.dav", 10) == list(range(30))
 
 
 def pq(light):
