@@ -24,7 +24,7 @@ def main() -> None:
 
     model, start = load(options.run), time.perf_counter()
     with VideoFile(options.video).open() as reader:
-        seconds = sum(1 for _ in reader.frames(model.run.fps)) / model.run.fps
+        seconds = len(reader.times()) / reader.rate
     print(f"Decoding alone: {seconds / (time.perf_counter() - start):,.1f}x real time, over {seconds:,.0f} s")
 
     list(watch(model, np.zeros((round(2 * usual_seconds(model) * model.run.fps), 32, 32, 3), np.uint8)))  # compiles

@@ -39,7 +39,8 @@ class HarjaxWeizmann(PublishedBuilder):
         for name, masks in (entry for path in files if path.suffix.lower() == ".mat" for entry in _read_masks(path)):
             if identity := cls.identify(Path(name)):
                 sample = samples.get(name, Sample(f"{identity.label}/{name}", identity.label, {}, identity.group))
-                samples[name] = replace(sample, streams={**sample.streams, "masks": masks})
+                paired = replace(masks, video=sample.streams.get("frames"))
+                samples[name] = replace(sample, streams={**sample.streams, "masks": paired})
         groups = {sample.group for sample in samples.values()}
         absent = [subject for subject in _SUBJECTS if f"weizmann/{subject}" not in groups]
         return Listing(list(samples.values()), caveats=[f"no clips of {first_few(absent)}"] if absent else [])

@@ -7,7 +7,7 @@ from harjax.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from harjax.inference.model import load
-    from harjax.video.decode import read_video
+    from harjax.video.files import read_video
     from harjax.workflows.compare import compare
     from harjax.workflows.crossval import crossval
     from harjax.workflows.evaluate import evaluate
@@ -48,7 +48,7 @@ __getattr__ = lazy_exports(
     export="workflows.export",
     load="inference.model",
     prepare="workflows.prepare",
-    read_video="video.decode",
+    read_video="video.files",
     refit="workflows.refit",
     spread="workflows.spread",
     train="workflows.train",

@@ -25,8 +25,13 @@ TINY = {
 _BITS = 8
 
 
-def write_video(path, frames, rate=25, times=None, codec="libx264", pixels="yuv420p", tweak=None, container=None):
-    """`times` are in seconds, and `tweak(stream)` may change the stream before it starts."""
+def write_video(
+    path, frames, rate=25, times=None, codec="libx264", pixels="yuv420p", tweak=None, container=None, sound_from=None
+):
+    """`times` are in seconds, and `tweak(stream)` may change the stream before it starts.
+
+    With `sound_from`, a negative time, the file starts with sound alone.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file, av.open(file, "w", format=container) as output:
         options = {"crf": "12", "preset": "veryfast"} if codec == "libx264" else {}
@@ -38,6 +43,11 @@ def write_video(path, frames, rate=25, times=None, codec="libx264", pixels="yuv4
             stream.codec_context.time_base = Fraction(1, 1000)
         if tweak:
             tweak(stream)
+        if sound_from is not None:
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 1152), np.int16), "s16", "mono")
+            silence.sample_rate, silence.pts, times = 32_000, 0, np.subtract(times, sound_from)
+            sound = output.add_stream("mp2" if path.suffix == ".ts" else "pcm_s16le", rate=32_000, layout="mono")
+            output.mux(sound.encode(silence) + sound.encode())
         for number, frame in enumerate(frames):
             if times is not None:
                 frame.pts, frame.time_base = round(times[number] * 1000), Fraction(1, 1000)
@@ -56,6 +66,24 @@ def remux(source, path):
             if packet.size:
                 packet.stream = stream
                 new.mux(packet)
+
+
+def key_frames_every(count, b_frames=3):
+    """A `tweak` for H.264."""
+    settings = {"x264-params": f"keyint={count}:min-keyint={count}:scenecut=0:bframes={b_frames}"}
+    return lambda stream: stream.codec_context.options.update(settings)
+
+
+def spoil_packets(path, numbers):
+    """Zeroes those packets of the video stream, counted in the file's order."""
+    content = bytearray(path.read_bytes())
+    with av.open(path) as video:
+        packets = [(packet.pos, bytes(packet)) for packet in video.demux(video=0)]
+    for place, data in (packets[number] for number in numbers):
+        place = content.index(data, place)
+        content[place : place + len(data)] = bytes(len(data))
+    path.write_bytes(content)
+    return path
 
 
 def numbered(numbers, height=32, width=64):

@@ -36,7 +36,7 @@ def print_dataset(directory: str, index: Index) -> None:
     )
     _print_list("Skipped        {} video(s)", [f"{video.name}: {video.reason}" for video in index.skipped])
     if partial := [f"{video.name}: {video.problem}" for video in index.videos if video.problem]:
-        _print_list("Incomplete     {} video(s) lack a stream", partial)
+        _print_list("Incomplete     {} video(s) lack a stream or some frames", partial)
 
 
 def _row(name: str, tally: Tally) -> list[object]:

@@ -60,7 +60,7 @@ class StoredVideo(VideoInfo):
     source_fps: float | None
     shard: int
     first_record: int
-    problem: str | None = None  # why a stream is absent that its source should have given
+    problem: str | None = None  # why it lacks a stream or some frames that its source should have given
     copy_set: int | None = None  # shared by videos that show the same pictures
 
     @property

@@ -88,8 +88,8 @@ class ShardJob:
                 streams[name].decode(name, footage, spans, self.short_side)
             for video, origin in zip(recording.videos, recording.origins, strict=True):
                 cuts = {name: stream.cut(video.span) for name, stream in streams.items()}
-                numbers = {name: cut for name, cut in cuts.items() if isinstance(cut, range)}
-                problem = "; ".join(cut for cut in cuts.values() if isinstance(cut, str))
+                numbers = {name: cut.rows for name, cut in cuts.items() if cut.rows}
+                problem = "; ".join(dict.fromkeys(cut.problem for cut in cuts.values() if cut.problem))
                 if not numbers:
                     yield SkippedVideo(**video.model_dump(), reason=f"{problem} ({origin})" if origin else problem), ()
                     continue

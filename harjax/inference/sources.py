@@ -10,7 +10,8 @@ from harjax.errors import HarjaxError
 from harjax.pose.estimator import PoseSettings
 from harjax.run import Run
 from harjax.video.clips import ArrayClip, Clip, ConformedClip, FileClip
-from harjax.video.decode import VideoFile, footage_at
+from harjax.video.decode import VideoFile
+from harjax.video.files import footage_at
 from harjax.video.keypoints import Keypoints, as_skeletons, footage_or_keypoints, keypoints_beside
 from harjax.video.timing import is_frame_rate
 

@@ -16,6 +16,7 @@ from harjax.video.encode import VIDEO_FORMATS, VideoWriter
 from harjax.watching.segments import Segment
 
 NO_LABEL = "(no label)"
+LEAST_GAP_SECONDS = 0.5  # without pictures, that is shown as a gap
 _COLUMNS = ("start", "end", "label", "confidence", "reason")
 _TICKS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 86_400)  # seconds
 
@@ -34,6 +35,7 @@ class WatchFiles:
     def __init__(self, paths: WatchPaths, fps: float, stack: ExitStack) -> None:
         self._video = self._subtitles = self._table = None
         self._segments: list[Segment] | None = None
+        self._fps, self._next = fps, 0  # the tick after the last picture
         if paths.out:
             writer = VideoWriter(paths.out, fps, VIDEO_FORMATS[paths.out.suffix.lower()])
             self._video = stack.enter_context(closing(writer))
@@ -60,7 +62,13 @@ class WatchFiles:
     def add_pictures(self, pictures: Iterable[tuple[int, np.ndarray]], label: str | None) -> None:
         if self._video:
             for tick, picture in pictures:
-                self._video.write(captioned(picture, NO_LABEL if label is None else label), tick)
+                shown = captioned(picture, NO_LABEL if label is None else label)
+                if tick - self._next >= LEAST_GAP_SECONDS * self._fps:  # or the last label would stay on show
+                    self._video.write(captioned(np.zeros_like(picture), NO_LABEL), self._next)
+                elif tick and not self._next:  # players count from the first picture
+                    self._video.write(shown, 0)
+                self._video.write(shown, tick)
+                self._next = tick + 1
 
 
 def clock(seconds: float) -> str:

@@ -3,14 +3,15 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from harjax.video.footage import Footage
+from harjax.video.damage import intact
+from harjax.video.footage import Footage, Reader
 from harjax.video.framing import Framing
 from harjax.video.resize import capped
-from harjax.video.timing import resample_steady
+from harjax.video.timing import resample, resample_steady
 
 
 class Clip(Protocol):
@@ -30,19 +31,22 @@ class FileClip:
     def __init__(self, footage: Footage, fps: float, short_side: int) -> None:
         self._footage, self._fps, self._short_side = footage, fps, short_side
         with self._footage.open() as video:
-            self._length = sum(1 for _ in video.frames(fps))
+            self._length = sum(1 for _ in intact(footage.path, self._frames(video)))
 
     def __len__(self) -> int:
         return self._length
 
     def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
         with self._footage.open(self._short_side) as video:
-            frames = enumerate(video.frames(self._fps))
+            frames = enumerate(frame for frame in self._frames(video) if frame is not None)
             place, frame = next(frames)
             for index in indices:
                 while place < index:
                     place, frame = next(frames)
                 yield video.picture(frame)
+
+    def _frames(self, video: Reader) -> Iterator[Any]:
+        return (frame for _, frame in resample(video.timed(), video.rate, self._fps))
 
 
 class ArrayClip:

@@ -11,7 +11,6 @@ import numpy as np
 
 from harjax.errors import HarjaxError
 from harjax.video.addresses import is_address
-from harjax.video.timing import LONGEST_PAUSE
 
 MAX_SIDE, MAX_PIXELS = 16_384, 8192 * 8192
 
@@ -31,8 +30,11 @@ class Reader(Protocol):
     def rate(self) -> float | None:
         """The usual frames a second. Footage with no clock of its own runs at whatever rate is asked for."""
 
-    def frames(self, fps: float | None = None, longest_pause: float = LONGEST_PAUSE) -> Iterator[Any]:
-        """Every frame, or with `fps` the one on show at each tick. Longer pauses are closed."""
+    def frames(self) -> Iterator[Any]:
+        """Every frame. One that cannot be decoded is None."""
+
+    def timed(self) -> Iterator[tuple[float, Any]]:
+        """`frames`, each with the time in seconds at which a player shows it."""
 
     def picture(self, frame: Any) -> np.ndarray:
         """uint8 RGB `[H, W, 3]`, upright and capped. The first frame sets the size for all."""

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from harjax.video.footage import VideoError, file_sha256, require_readable, require_sane_size
 from harjax.video.resize import capped_size, resize
-from harjax.video.timing import LONGEST_PAUSE, resample_steady
+from harjax.video.timing import steady
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
@@ -61,8 +61,11 @@ class _ImageReader:
         height, width, _ = self._load(footage.images[0]).shape
         self._size = capped_size(height, width, short_side)
 
-    def frames(self, fps: float | None = None, longest_pause: float = LONGEST_PAUSE) -> Iterator[Path]:
-        return resample_steady(self._footage.images, self.rate, fps)
+    def frames(self) -> Iterator[Path]:
+        return iter(self._footage.images)
+
+    def timed(self) -> Iterator[tuple[float, Path]]:
+        return steady(self._footage.images, self.rate)
 
     def picture(self, frame: Path) -> np.ndarray:
         return resize(self._load(frame), *self._size)

@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from harjax.video.containers import VIDEO_SUFFIXES
-from harjax.video.decode import footage_at
+from harjax.video.files import footage_at
 from harjax.video.footage import Footage, VideoError, file_sha256, require_readable
 from harjax.video.images import natural_order
+from harjax.video.pairing import times_of_rows
 from harjax.video.skeleton import JOINTS, LEAST_CONFIDENCE, MOST_PEOPLE, NECK
-from harjax.video.timing import LONGEST_PAUSE, resample_steady
+from harjax.video.timing import steady
 
 ARRAY_SUFFIXES = (".npy", ".npz")
 OPENPOSE_SUFFIX = "_keypoints.json"
@@ -34,7 +35,7 @@ _MOST_FRAMES = 1_000_000
 @dataclass(frozen=True)
 class Keypoints:
     path: Path
-    video: Footage | None = None  # that they were taken from, whose frame rate they have
+    video: Footage | None = None  # that they were taken from, whose frames' times they have
 
     def open(self, short_side: int | None = None) -> AbstractContextManager["_KeypointReader"]:
         rate = None
@@ -43,8 +44,9 @@ class Keypoints:
                 rate = reader.rate
         try:
             is_folder = self.path.is_dir()
-            skeletons = as_skeletons(_read_openpose(self.path) if is_folder else _read_array(self.path), is_folder)
-            return nullcontext(_KeypointReader(skeletons, rate))
+            array = _read_openpose(self.path, from_start=bool(self.video)) if is_folder else _read_array(self.path)
+            skeletons = as_skeletons(array, is_folder)
+            return nullcontext(_KeypointReader(self, skeletons, rate))
         except (ValueError, EOFError, zipfile.BadZipFile) as error:
             raise VideoError(self.path, str(error).rstrip(".")) from error
 
@@ -55,11 +57,21 @@ class Keypoints:
 
 @dataclass(frozen=True)
 class _KeypointReader:
+    source: Keypoints
     skeletons: np.ndarray
     rate: float | None
 
-    def frames(self, fps: float | None = None, longest_pause: float = LONGEST_PAUSE) -> Iterator[np.ndarray]:
-        return resample_steady(self.skeletons, self.rate, fps)
+    def frames(self) -> Iterator[np.ndarray]:
+        return iter(self.skeletons)
+
+    def timed(self) -> Iterator[tuple[float, np.ndarray]]:
+        if not (video := self.source.video):
+            return steady(self.skeletons, None)
+        try:
+            times = times_of_rows(video, len(self.skeletons), may_stop_early=self.source.path.is_dir())
+        except ValueError as error:
+            raise VideoError(self.source.path, f"{self.source.path.name}: {error}") from error
+        return zip(times, self.skeletons, strict=True)
 
     def picture(self, frame: np.ndarray) -> np.ndarray:
         return frame[np.isfinite(frame).any((1, 2))]
@@ -150,17 +162,18 @@ def _frame_files(folder: Path) -> list[Path]:
     return sorted(files, key=lambda path: natural_order(path.name))
 
 
-def _read_openpose(folder: Path) -> np.ndarray:
-    """A frame whose file is missing shows nobody."""
+def _read_openpose(folder: Path, from_start: bool) -> np.ndarray:
+    """A frame whose file is missing shows nobody. With `from_start`, so do those before the first file."""
     files = _frame_files(folder)
     names = [re.fullmatch(r"(.*?)(\d*)", path.name.removesuffix(OPENPOSE_SUFFIX)) for path in files]
     stems, digits = zip(*(name.groups() for name in names if name), strict=True)
     if len(set(stems)) > 1 or not all(digits):
         raise ValueError("its files are not the numbered frames of one video. Give each video a folder")
-    numbers = [int(number) - int(digits[0]) for number in digits]
+    first = 0 if from_start and int(digits[0]) > 1 else int(digits[0])  # some tools count from 1
+    numbers = [int(number) - first for number in digits]
     if numbers[-1] > _MOST_FRAMES:
         raise ValueError(f"its frames are numbered up to {digits[-1]}, past the limit of {_MOST_FRAMES:,} frames")
-    step = max(1, int(np.gcd.reduce(numbers)))
+    step = max(1, int(np.gcd.reduce(np.diff(numbers))))
     frames = [_read_frame(path) for path in files]
     layouts = {person.shape for people in frames for person in people} or {(JOINTS, 3)}
     if len(layouts) > 1:

@@ -15,11 +15,11 @@ from harjax.video.addresses import is_webcam, shown
 from harjax.video.containers import DECODER_OPTIONS, OPEN_ARGUMENTS
 from harjax.video.decode import VideoReader
 from harjax.video.footage import VideoError
+from harjax.video.timing import resample
 
 _SILENCE = 10.0  # seconds without data, after which a connection counts as cut
 _LONGEST_WAIT = 5.0  # between attempts
 _CORE_SHARE = 0.6  # that decoding can count on, beside the model
-_LONGEST_PAUSE = 20.0  # in a stream's own clock; a longer step is that clock being set
 _DECODING_LAG = 2.0  # seconds behind the clock, past which only key frames are decoded
 # No `file`, so that a playlist cannot name this machine's own files. A short probe, as all of it is lag.
 _OPTIONS = {
@@ -46,8 +46,8 @@ class Stream:
         self.is_live = self._is_webcam or not (self._container.duration or (self._container.size or 0) > 0)
         self.reopened = 0
 
-    def frames(self, fps: float, stop: threading.Event) -> Iterator[tuple[int, VideoReader, av.VideoFrame]]:
-        """Each tick that has a frame. Those of an outage are missing."""
+    def frames(self, fps: float, stop: threading.Event) -> Iterator[tuple[int, VideoReader, av.VideoFrame | None]]:
+        """Each tick that has a frame. Those of an outage are missing, and a damaged frame is None."""
         tick, began, lost_at, wait = 0, None, None, 0.0
         while True:
             try:
@@ -56,14 +56,14 @@ class Stream:
                 with self._container as container:
                     reader = VideoReader(Path("the stream"), container, None, is_live=self.is_live)
                     busy = _Busy()
-                    for frame in reader.frames(fps, _LONGEST_PAUSE):
+                    for own_tick, frame in resample(reader.timed(), reader.rate, fps):
                         began = began or time.monotonic()
                         if lost_at is not None:
                             note(f"{self.name} is back after {time.monotonic() - lost_at:.0f} s.")
                             tick, lost_at, wait = max(tick + 1, round((time.monotonic() - began) * fps)), None, 0
                             self.reopened += 1
                         reader.key_frames_only = self.is_live and busy.backlog(1 / fps) > _DECODING_LAG
-                        yield tick, reader, frame
+                        yield tick if self.is_live else own_tick, reader, frame
                         tick += 1
                         if stop.is_set():
                             return

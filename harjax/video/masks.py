@@ -2,14 +2,16 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from harjax.video.footage import Footage, VideoError
+from harjax.video.pairing import times_of_rows
 from harjax.video.resize import capped_size, resize
-from harjax.video.timing import LONGEST_PAUSE, resample_steady
+from harjax.video.timing import steady
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,16 +21,27 @@ class Masks:
     path: Path  # the file that they came from
     masks: np.ndarray  # `[T, H, W]`, not 0 where the person is
     rate: float
+    video: Footage | None = None  # that they were taken from, whose frames' times they have
     short_side: int | None = None
 
     def open(self, short_side: int | None = None) -> AbstractContextManager["Masks"]:
-        return nullcontext(replace(self, short_side=short_side))
+        rate = self.rate
+        if self.video:
+            with suppress(VideoError), self.video.open() as reader:
+                rate = reader.rate or rate
+        return nullcontext(replace(self, rate=rate, short_side=short_side))
 
     def sha256(self) -> str:
         return hashlib.sha256(str(self.masks.shape).encode() + np.packbits(self.masks != 0).tobytes()).hexdigest()
 
-    def frames(self, fps: float | None = None, longest_pause: float = LONGEST_PAUSE) -> Iterator[np.ndarray]:
-        return resample_steady(self.masks, self.rate, fps)
+    def frames(self) -> Iterator[np.ndarray]:
+        return iter(self.masks)
+
+    def timed(self) -> Iterator[tuple[float, np.ndarray]]:
+        if self.video:
+            with suppress(VideoError, ValueError):  # masks stand in for a video that cannot be read
+                return zip(times_of_rows(self.video, len(self.masks), may_stop_early=True), self.masks, strict=True)
+        return steady(self.masks, self.rate)
 
     def picture(self, frame: np.ndarray) -> np.ndarray:
         height, width = frame.shape

@@ -55,6 +55,10 @@ class WindowScorer:
         self([0], frames)
         self._encoded, self.frames_encoded = {}, counted
 
+    def forget(self) -> None:
+        """Lets the windows be counted from 0 again."""
+        self._encoded = {}
+
     def _encode(self, frames: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
         if isinstance(inputs := self._model.stages.inputs, PoseInputs):
             return inputs.encode(frames)

@@ -40,21 +40,22 @@ class Cell:
 class Smoother:
     """A cell is the mean of the windows that cover it, each weighing more the nearer and the surer it is."""
 
-    def __init__(self, grid: Grid, classes: int) -> None:
-        self._grid, self._classes, self._count = grid, classes, 0
+    def __init__(self, grid: Grid, classes: int, start: int = 0) -> None:
+        """The first window begins at the tick `start`."""
+        self._grid, self._classes, self._next = grid, classes, start
         self._recent: deque[tuple[int, Scored | None]] = deque(maxlen=-(-grid.length // grid.hop))
 
     def add(self, scored: Scored | None) -> Cell:
         """The next window, or None if it was passed over. No later one covers the cell at its start."""
-        start = self._count * self._grid.hop
+        start = self._next
         self._recent.append((start, scored.mean(0, dtype=np.float64) if isinstance(scored, np.ndarray) else scored))
-        self._count += 1
+        self._next += self._grid.hop
         return self._cell(start, start + self._grid.hop)
 
     def rest(self, end: int) -> Iterator[Cell]:
         """Once the video has ended. The last cell takes in any frames after the last window."""
         hop = self._grid.hop
-        starts = range(self._count * hop, (self._count - 1) * hop + self._grid.length, hop) if self._count else range(1)
+        starts = range(self._next, self._next - hop + self._grid.length, hop)
         for start, stop in zip(starts, [*starts[1:], end], strict=False):
             yield self._cell(start, stop)
 

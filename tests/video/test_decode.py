@@ -277,6 +277,7 @@ def test_padding_to_a_block_does_no_harm(tmp_path, name, filler):
     ("name", "container", "codec", "pixels"),
     [
         ("a.mjpeg", "mjpeg", "mjpeg", "yuvj420p"),
+        ("a.mjpg", "mpjpeg", "mjpeg", "yuvj420p"),
         ("a.ivf", "ivf", "libvpx", "yuv420p"),
         ("a.nut", "nut", "mpeg4", "yuv420p"),
     ],

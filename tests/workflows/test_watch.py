@@ -1,6 +1,8 @@
 import csv
 import json
+import os
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -8,7 +10,7 @@ from PIL import Image
 import harjax
 from harjax.errors import HarjaxError
 from harjax.watching.scoring import WindowScorer
-from tests.support import CLASSES, tinted, write_video
+from tests.support import CLASSES, key_frames_every, spoil_packets, tinted, write_video
 
 
 def joined(rate, seconds=2):
@@ -74,12 +76,32 @@ def test_a_mistake_is_refused_before_anything_is_written(options, message, model
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 
-def test_a_file_that_breaks_off_keeps_the_segments_before_the_damage(model, tmp_path):
-    path = write_video(tmp_path / "v.avi", joined(25), codec="png", pixels="rgb24")
-    content, found = bytearray(path.read_bytes()), []
-    place = content.index(b"\x89PNG", len(content) * 3 // 4)
-    content[place : place + 40] = bytes(40)
-    path.write_bytes(content)
-    with pytest.raises(HarjaxError, match="damaged"):
+def test_damage_is_a_segment_of_its_own_and_the_rest_is_watched(model, tmp_path):
+    path = write_video(tmp_path / "v.mp4", joined(25), tweak=key_frames_every(50))
+    found = [(each.label or each.reason, each.end) for each in harjax.watch(model, spoil_packets(path, [50]))]
+    red, _, blue = CLASSES
+    assert found == [(red, 2), ("the recording is damaged here", 4), (blue, 6)]
+
+
+def test_a_truncated_file_keeps_the_segments_before_its_end(model, tmp_path):
+    path, found = write_video(tmp_path / "v.avi", joined(25), codec="rawvideo", pixels="bgr24"), []
+    os.truncate(path, path.stat().st_size * 9 // 10)
+    with pytest.raises(HarjaxError, match="truncated"):
         found.extend(harjax.watch(model, path))
     assert [segment.label for segment in found[:2]] == list(CLASSES)[:2]
+
+
+def test_every_file_follows_the_players_clock_across_a_pause(model, tmp_path):
+    """The last stretch is shorter than a window."""
+    red, green, blue = CLASSES
+    times = [*np.arange(50) / 25, *(126 + np.arange(50) / 25), *(300 + np.arange(5) / 25)]
+    path = write_video(tmp_path / "v.mkv", joined(25)[:105], times=times, sound_from=-1)
+    segments = list(harjax.watch(model, path, out=tmp_path / "out.mp4", subtitles=tmp_path / "s.vtt"))
+    assert [(each.start, each.label) for each in segments] == [
+        *((0, None), (1, red), (3, None), (127, green), (129, None), (301, blue))
+    ]
+    assert "00:02:07.000 --> 00:02:09.000" in (tmp_path / "s.vtt").read_text()
+    with av.open(tmp_path / "out.mp4") as copy:
+        shown = {round(frame.time, 2): frame.to_ndarray(format="rgb24")[-1].mean(0) for frame in copy.decode()}
+    assert [shown[time].argmax() for time in (1, 127, 301)] == [0, 1, 2]
+    assert max(shown[time].max() for time in (0, 3, 129)) < 30
