@@ -5,9 +5,10 @@ from pathlib import Path
 from harjax.data.sources import Sample, files_in, is_video, note_left_out, nothing_found, side_named, stream_of
 from harjax.errors import HarjaxError, first_few
 from harjax.progress import note
-from harjax.video.decode import VideoFile
+from harjax.video.files import footage_at
 from harjax.video.footage import Footage
-from harjax.video.images import FrameImages, is_frame_image
+from harjax.video.frame_names import is_image
+from harjax.video.images import FrameImages, is_animated
 from harjax.video.keypoints import OPENPOSE_SUFFIX, Keypoints, holds_keypoints, is_keypoints
 
 _LAYOUT = """\
@@ -52,16 +53,20 @@ def _find_clips(files: list[Path]) -> list[Footage]:
     """Every video, and every folder of images that is not a video's own frames or the videos' thumbnails."""
     videos = [path for path in files if is_video(path)]
     stems = {path.with_suffix("") for path in videos}
-    taken = stems | {path.parent for path in videos}
     folders: dict[Path, list[Path]] = {}
-    for path in filter(is_frame_image, files):
-        folders.setdefault(path.parent, []).append(path)
+    for path in files:
+        if is_image(path) and path.with_suffix("") not in stems:
+            folders.setdefault(path.parent, []).append(path)
+    # Only a folder's first and last image are opened. An animated one between still ones is refused when it is read.
+    mixed = [images for images in folders.values() if is_animated(images[0]) or is_animated(images[-1])]
+    animated = [path for images in mixed for path in images if is_animated(path)]
+    taken = stems | {path.parent for path in (*videos, *animated)}
     frames = [
-        images
+        FrameImages.of(images)
         for folder, images in folders.items()
         if folder not in taken and not all(folder.parent / path.stem in stems for path in images)
     ]
-    footage: list[Footage] = [*map(VideoFile, videos), *map(FrameImages.of, frames)]
+    footage = [*map(footage_at, (*videos, *animated)), *(each for each in frames if each.images)]
     return [*footage, *_find_keypoints(files, stems | {clip.path for clip in footage})]
 
 

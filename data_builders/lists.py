@@ -14,8 +14,7 @@ from harjax.data_builders.grouping import kind_of
 from harjax.errors import HarjaxError
 from harjax.progress import note
 from harjax.storage import read_text
-from harjax.video.decode import VideoFile
-from harjax.video.footage import Footage, VideoError
+from harjax.video.footage import Footage
 from harjax.video.keypoints import footage_or_keypoints
 
 LIST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst"}
@@ -115,10 +114,7 @@ def _sample(
     path = _locate(root, cells["path"])
     path = Path(os.path.realpath(path.parent), path.name)
     if path not in footages:
-        try:
-            footages[path] = footage_or_keypoints(path)
-        except VideoError:  # an empty folder is skipped and counted later, as any unreadable video is
-            footages[path] = VideoFile(path)
+        footages[path] = footage_or_keypoints(path)
     name, span = Path(cells["path"].replace("\\", "/")).as_posix(), _span(cells, separator)
     if span:
         name += f" {span[0]:.10g}-{'end' if span[1] is None else f'{span[1]:.10g}'} s"

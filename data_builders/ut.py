@@ -8,7 +8,8 @@ from harjax.data.index import Side
 from harjax.data.sources import Listing, Sample
 from harjax.data_builders.published import Identity, PublishedBuilder
 from harjax.errors import HarjaxError
-from harjax.video.images import FrameImages, is_frame_image
+from harjax.video.frame_names import is_image
+from harjax.video.images import FrameImages
 
 _INTERACTIONS = ("shake_hands", "hug", "kick", "point", "punch", "push")
 _INTERACTION_CLIP = re.compile(r"(0|[1-9]\d?|1[01]\d)_(?P<sequence>[1-9]|1\d|20)_(?P<label>[0-5])")
@@ -60,7 +61,7 @@ class HarjaxUtTower(PublishedBuilder):
 
     @classmethod
     def find(cls, files: Sequence[Path]) -> list[Sample]:
-        images = [path for path in files if is_frame_image(path) and cls.identify(path)]
+        images = [path for path in files if is_image(path) and cls.identify(path)]
         # The foreground masks may have the same names as the frames.
         images = [path for path in images if "Video_Frames" in path.absolute().parts] or images
         sequences: dict[Identity, list[Path]] = {}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from harjax.data.groups import components
 from harjax.data.index import Index, SkippedVideo, StoredVideo, VideoInfo
 from harjax.errors import HarjaxError, first_few, unknown_name
-from harjax.video.images import natural_order
+from harjax.video.frame_names import natural_order
 
 PROTOCOLS = ("official", "grouped", "leave-one-group-out", "by-video", "random")
 ALL_DATA = "all-data"

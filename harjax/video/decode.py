@@ -1,5 +1,6 @@
 """The one decoder: any video file to frames on a player's clock."""
 
+import functools
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from av.stream import Disposition
 
 from harjax.video import timing
 from harjax.video.containers import DECODER_OPTIONS, open_container
+from harjax.video.depth import Levels
 from harjax.video.footage import VideoError, file_sha256, require_readable, require_sane_size
 from harjax.video.packets import Packets
 from harjax.video.pictures import Converter
@@ -39,7 +41,7 @@ class VideoFile:
                 raise VideoError(self.path, reason) from error
             with container:
                 try:
-                    yield VideoReader(self.path, container, short_side, is_truncated=is_truncated)
+                    yield VideoReader(self, container, short_side, is_truncated=is_truncated)
                 except av.FFmpegError as error:
                     reason = _TRUNCATED if is_truncated else f"it is damaged ({error.strerror})"
                     raise VideoError(self.path, reason) from error
@@ -56,12 +58,13 @@ class VideoReader:
 
     def __init__(
         self,
-        path: Path,
+        file: VideoFile | None,
         container: InputContainer,
         short_side: int | None,
         is_live: bool = False,
         is_truncated: bool = False,
     ) -> None:
+        self._file, path = file, file.path if file else Path("the stream")
         streams = [s for s in container.streams.video if Disposition.attached_pic not in s.disposition]
         if not streams:
             raise VideoError(path, _TRUNCATED if is_truncated else "it has no video stream")
@@ -95,11 +98,19 @@ class VideoReader:
 
     def picture(self, frame: av.VideoFrame) -> np.ndarray:
         assert self._converter
-        return self._converter.picture(frame)
+        is_deep = frame.format.name.startswith("gray16") and self._file
+        return self._converter.picture(frame, self._levels if is_deep else None)
 
     def planes(self, frame: av.VideoFrame) -> list[np.ndarray] | None:
         assert self._converter
         return self._converter.planes(frame)
+
+    @functools.cached_property
+    def _levels(self) -> Levels:
+        """Thermal cameras use a sliver of their 16 bits, which takes a pass over the file to find."""
+        assert self._file
+        with self._file.open() as again:
+            return Levels.of(frame.to_ndarray() for frame in again.frames() if frame)
 
     def _decode(self) -> Iterator[tuple[int | None, av.VideoFrame | None]]:
         """Each frame with its timestamp. A packet that is bad or skipped spoils those up to the next key frame."""

@@ -8,12 +8,13 @@ import numpy as np
 from harjax.video.damage import intact
 from harjax.video.decode import VideoFile
 from harjax.video.footage import Footage
-from harjax.video.images import FrameImages
+from harjax.video.frame_names import is_image
+from harjax.video.images import AnimatedImage, FrameImages
 
 
 def footage_at(path: Path) -> Footage:
-    """A video file, or a folder of frame images."""
-    return FrameImages.in_folder(path) if path.is_dir() else VideoFile(path)
+    """A video file, an animated image, or a folder of frame images."""
+    return FrameImages.in_folder(path) if path.is_dir() else AnimatedImage(path) if is_image(path) else VideoFile(path)
 
 
 def read_video(path: str | os.PathLike[str]) -> np.ndarray:

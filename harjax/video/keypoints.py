@@ -14,7 +14,7 @@ import numpy as np
 from harjax.video.containers import VIDEO_SUFFIXES
 from harjax.video.files import footage_at
 from harjax.video.footage import Footage, VideoError, file_sha256, require_readable
-from harjax.video.images import natural_order
+from harjax.video.frame_names import natural_order
 from harjax.video.pairing import times_of_rows
 from harjax.video.skeleton import JOINTS, LEAST_CONFIDENCE, MOST_PEOPLE, NECK
 from harjax.video.timing import steady

@@ -4,7 +4,6 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import av
 from av.container import InputContainer
@@ -54,7 +53,7 @@ class Stream:
                 if lost_at is not None:
                     self._container = self._open()
                 with self._container as container:
-                    reader = VideoReader(Path("the stream"), container, None, is_live=self.is_live)
+                    reader = VideoReader(None, container, None, is_live=self.is_live)
                     busy = _Busy()
                     for own_tick, frame in resample(reader.timed(), reader.rate, fps):
                         began = began or time.monotonic()

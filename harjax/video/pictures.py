@@ -10,6 +10,7 @@ from av.sidedata.sidedata import Type as SideDataType
 from av.video.reformatter import VideoReformatter
 
 from harjax.video import hdr
+from harjax.video.depth import Levels
 from harjax.video.footage import require_sane_size
 from harjax.video.resize import capped_size, resize
 
@@ -28,9 +29,13 @@ class Converter:
         self._size = capped_size(height, width, short_side)
         self._reformatter = VideoReformatter()
 
-    def picture(self, frame: av.VideoFrame) -> np.ndarray:
-        is_hdr = frame.color_trc in (hdr.PQ, hdr.HLG)
-        rgb = self._reformatter.reformat(frame, format="rgb48le" if is_hdr else "rgb24", threads=1).to_ndarray()
+    def picture(self, frame: av.VideoFrame, levels: Levels | None = None) -> np.ndarray:
+        """`levels` are for a frame of 16-bit grey."""
+        is_hdr = frame.color_trc in (hdr.PQ, hdr.HLG) and not levels
+        if levels:
+            rgb = levels.to_rgb(frame.to_ndarray())
+        else:
+            rgb = self._reformatter.reformat(frame, format="rgb48le" if is_hdr else "rgb24", threads=1).to_ndarray()
         turned = _upright(np.empty((*self._size, 0)), self._matrix).shape
         # Turning and tone mapping are cheaper after the picture has shrunk.
         rgb = np.ascontiguousarray(_upright(resize(rgb, turned[0], turned[1]), self._matrix))

@@ -19,7 +19,7 @@ from harjax.recipe_files import load_recipe
 from harjax.run import Run
 from harjax.storage import claim
 from harjax.training.checkpoints import latest_sound_step
-from harjax.video.images import natural_order
+from harjax.video.frame_names import natural_order
 from harjax.workflows.evaluate import Evaluation, evaluate, score_predictions, score_windows
 from harjax.workflows.report import ScoreFiles
 from harjax.workflows.train import SharedSetup, require_unchosen, train_split, usable_videos
