@@ -12,7 +12,8 @@ from harjax.run import Run
 from harjax.video.clips import ArrayClip, Clip, ConformedClip, FileClip
 from harjax.video.decode import VideoFile
 from harjax.video.files import footage_at
-from harjax.video.keypoints import Keypoints, as_skeletons, footage_or_keypoints, keypoints_beside
+from harjax.video.keypoints import Keypoints, footage_or_keypoints, keypoints_beside
+from harjax.video.layouts import as_skeletons
 from harjax.video.timing import is_frame_rate
 
 Source = str | os.PathLike[str] | np.ndarray

@@ -15,20 +15,14 @@ from harjax.video.containers import VIDEO_SUFFIXES
 from harjax.video.files import footage_at
 from harjax.video.footage import Footage, VideoError, file_sha256, require_readable
 from harjax.video.frame_names import natural_order
+from harjax.video.layouts import as_skeletons, has_scaled_axes
 from harjax.video.pairing import times_of_rows
-from harjax.video.skeleton import JOINTS, LEAST_CONFIDENCE, MOST_PEOPLE, NECK
+from harjax.video.skeleton import JOINTS
 from harjax.video.timing import steady
 
 ARRAY_SUFFIXES = (".npy", ".npz")
 OPENPOSE_SUFFIX = "_keypoints.json"
 
-# Where each of our joints lies in a layout, by its number of joints: COCO-17, COCO-18 and BODY_25.
-_LAYOUTS = {
-    17: [0, 0, 6, 8, 10, 5, 7, 9, 12, 14, 16, 11, 13, 15, 2, 1, 4, 3],
-    18: list(range(18)),
-    25: [0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18],
-}
-_HEADROOM = 1.25  # the frame's height, in heights of all that the people reach
 _MOST_FRAMES = 1_000_000
 
 
@@ -38,15 +32,16 @@ class Keypoints:
     video: Footage | None = None  # that they were taken from, whose frames' times they have
 
     def open(self, short_side: int | None = None) -> AbstractContextManager["_KeypointReader"]:
-        rate = None
-        if self.video:
-            with self.video.open() as reader:
-                rate = reader.rate
         try:
-            is_folder = self.path.is_dir()
+            is_folder, rate, aspect = self.path.is_dir(), None, 1.0
             array = _read_openpose(self.path, from_start=bool(self.video)) if is_folder else _read_array(self.path)
-            skeletons = as_skeletons(array, is_folder)
-            return nullcontext(_KeypointReader(self, skeletons, rate))
+            if self.video:
+                with self.video.open() as reader:
+                    rate = reader.rate
+                    if has_scaled_axes(array):
+                        height, width, _ = reader.picture(next(filter(None, reader.frames()))).shape
+                        aspect = width / height
+            return nullcontext(_KeypointReader(self, as_skeletons(array, is_folder, aspect), rate))
         except (ValueError, EOFError, zipfile.BadZipFile) as error:
             raise VideoError(self.path, str(error).rstrip(".")) from error
 
@@ -107,36 +102,6 @@ def holds_keypoints(path: Path) -> bool:
 
 def footage_or_keypoints(path: Path) -> Footage:
     return Keypoints(path) if is_keypoints(path) else footage_at(path)
-
-
-def as_skeletons(array: np.ndarray, time_is_first: bool = False) -> np.ndarray:
-    """`[T, J, C]` or `[T, people, J, C]`, in any unit, gives `[T, people, 18, 3]`.
-
-    MMAction2 puts people first, so the longer axis is taken for time. No such file states its frame's size, so the
-    frame is taken from how far the joints reach.
-    """
-    if array.ndim not in (3, 4) or array.shape[-2] not in _LAYOUTS or array.shape[-1] not in (2, 3) or not len(array):
-        raise ValueError(f"keypoints are [frames, (people,) 17, 18 or 25 joints, x y (score)], not {list(array.shape)}")
-    if array.dtype.kind not in "fiu":
-        raise ValueError(f"keypoints are numbers, not {array.dtype}")
-    if array.ndim == 3:
-        array = array[:, None]
-    elif array.shape[1] > len(array) and not time_is_first:
-        array = array.swapaxes(0, 1)
-    joints = np.ones((*array.shape[:2], JOINTS, 3), np.float32)
-    joints[..., : array.shape[-1]] = array[:, :, _LAYOUTS[array.shape[2]]]
-    is_placed = np.isfinite(joints).all(-1) & joints[..., :2].any(-1) & (joints[..., :2] != -1).any(-1)
-    if np.sum(joints[is_placed][:, 2] < 0) > 0.1 * is_placed.sum():
-        raise ValueError("the third value of keypoints is a score, and many of these are below 0. If it is z, drop it")
-    is_seen = is_placed & (joints[..., 2] > LEAST_CONFIDENCE)
-    joints[~is_seen] = np.nan
-    if array.shape[2] == 17:
-        joints[:, :, NECK] = (joints[:, :, 2] + joints[:, :, 5]) / 2
-    if is_seen.any():
-        low, high = np.quantile(joints[is_seen][:, :2], [0.005, 0.995], axis=0)
-        joints[..., :2] = (joints[..., :2] - (low + high) / 2) / (_HEADROOM * (high[1] - low[1]) / 2 or 1)
-    clearest = np.argsort(-np.nansum(joints[..., 2], axis=-1), axis=1, kind="stable")[:, :MOST_PEOPLE]
-    return np.take_along_axis(joints, clearest[..., None, None], axis=1)
 
 
 def _read_array(path: Path) -> np.ndarray:

@@ -4,16 +4,29 @@ import numpy as np
 import pytest
 
 from harjax.errors import HarjaxError
+from harjax.video.decode import VideoFile
 from harjax.video.keypoints import Keypoints
 from tests.scenes import keypoints, write_openpose
+from tests.support import numbered, write_video
 
 COCO_17 = [0, 15, 14, 17, 16, 5, 2, 6, 3, 7, 4, 11, 8, 12, 9, 13, 10]  # nose, eyes, ears, shoulders...; left first
 PEOPLE = keypoints("kick", 0)
 PEOPLE[:, :, 1] = (PEOPLE[:, :, 2] + PEOPLE[:, :, 5]) / 2
 
 
-def read(path):
-    with Keypoints(path).open() as reader:
+KINECT = np.tile([300.0, 200], (9, 25, 1))
+KINECT[:, [0, 1, 8, 9, 15]] += [(0, 0), (0, -25), (18, -45), (22, -20), (-10, 90)]  # pelvis, spine, an arm and a foot
+
+
+def as_mediapipe(people):
+    """x, y, z and visibility. It numbers the left side first, from the shoulders down as COCO does."""
+    landmarks = np.ones((*people.shape[:2], 33, 4)) * (1, 1, -0.3, 1)
+    landmarks[:, :, [0, 2, 5, 7, 8, *range(11, 17), *range(23, 29)], :2] = people[:, :, COCO_17, :2]
+    return landmarks
+
+
+def read(path, video=None):
+    with Keypoints(path, video).open() as reader:
         return [reader.picture(frame) for frame in reader.frames()]
 
 
@@ -43,6 +56,9 @@ def as_windows_saves_it(folder):
         lambda folder: saved(folder, np.pad(PEOPLE, ((0, 0), (1, 2), (0, 0), (0, 0)))),
         lambda folder: write_openpose(folder / "clip", PEOPLE),
         lambda folder: write_openpose(folder / "clip", PEOPLE[:, :, [*range(8), 1, *range(8, 18), *[13] * 6]]),
+        lambda folder: saved(folder, as_mediapipe(PEOPLE)),
+        lambda folder: saved(folder, as_mediapipe(PEOPLE / 640)[..., :3]),
+        lambda folder: saved(folder, as_mediapipe(PEOPLE / 640)[..., [0, 1, 3]]),
         as_mmaction2,
         as_windows_saves_it,
     ],
@@ -52,6 +68,14 @@ def test_every_layout_gives_the_same_skeletons(write, tmp_path):
     scale = np.ptp(found[..., 1]) / np.ptp(PEOPLE[..., 1])
     np.testing.assert_allclose(found - found[0, 0, 0], (PEOPLE - PEOPLE[0, 0, 0])[..., :2] * scale, atol=1e-4)
     assert np.ptp(found[..., 1]) == pytest.approx(1.6, abs=0.02)
+
+
+def test_mediapipes_landmarks_get_their_proportions_from_the_video_beside_them(tmp_path):
+    video = VideoFile(write_video(tmp_path / "clip.mp4", numbered(range(len(PEOPLE)), 32, 64)))
+    found = read(saved(tmp_path, as_mediapipe(PEOPLE / (640, 320, 1))), video)
+    np.testing.assert_allclose(
+        np.stack(found)[..., :2], np.stack(read(saved(tmp_path, PEOPLE[..., :2])))[..., :2], atol=1e-4
+    )
 
 
 def test_unseen_joints_and_missing_frames_stay_unseen(tmp_path):
@@ -66,9 +90,12 @@ def test_unseen_joints_and_missing_frames_stay_unseen(tmp_path):
 @pytest.mark.parametrize(
     ("array", "cause"),
     [
-        (np.zeros((9, 33, 3)), r"not \[9, 33, 3\]"),
+        (np.zeros((9, 21, 3)), r"not \[9, 21, 3\]"),
+        (PEOPLE / (400, 400, 1) + (-0.5, -0.5, 2.5), "3D skeletons, as their third value runs from 3"),
+        (as_mediapipe(PEOPLE - PEOPLE[:, :, [8, 11]].mean(2, keepdims=True)), "world landmarks"),
+        (KINECT, "Kinect's order"),
         (np.array([{}]), "pickled"),
-        (PEOPLE - (0, 0, 1), "If it is z"),
+        (PEOPLE - (0, 0, 1), "3D skeletons"),
         (np.full((9, 17, 2), "a"), "numbers"),
     ],
 )

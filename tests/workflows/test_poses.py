@@ -7,7 +7,7 @@ import harjax
 from harjax.errors import HarjaxError
 from harjax.features import poses
 from harjax.pose.estimator import PoseEstimator
-from harjax.video.keypoints import as_skeletons
+from harjax.video.layouts import as_skeletons
 from harjax.video.skeleton import padded
 from tests.scenes import ACTIONS, keypoints, write_openpose
 from tests.support import numbered, numbers_in, write_video
