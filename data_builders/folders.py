@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from harjax.data.sources import Sample, files_in, is_video, note_left_out, nothing_found, side_named, stream_of
+from harjax.data_builders.lists.formats import LIST_SUFFIXES
 from harjax.errors import HarjaxError, first_few
 from harjax.progress import note
 from harjax.video.files import footage_at
@@ -19,7 +20,7 @@ or a CSV with the columns path and label; or a published dataset, named with --d
 
 def read_folders(source: Path) -> list[Sample]:
     files = files_in([source])
-    clips = _find_clips(files) if source.is_dir() else []
+    clips = _find_clips(files)
     root = _below_wrappers(source, [clip.path for clip in clips])
     placed = [(clip, clip.path.relative_to(root).parts) for clip in clips if root in clip.path.parents]
     # A folder of videos called "train", beside "bus", is a class.
@@ -39,6 +40,8 @@ def read_folders(source: Path) -> list[Sample]:
             side = inner or side_named(root.resolve().name)
             samples.append(Sample("/".join((*side, *below)), below[0], stream_of(clip), official=side))
     if not samples:
+        if lists := [str(path) for path in files if path.suffix.lower() in LIST_SUFFIXES - {".txt"}]:
+            raise HarjaxError(f"{source} has no class folders. If {first_few(lists)} lists the videos, give that file.")
         raise nothing_found("class folders with videos", [source], _LAYOUT)
 
     used = {sample.path for sample in samples}

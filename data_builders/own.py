@@ -1,4 +1,4 @@
-"""A user's own footage: class folders, CSV tables, or MMAction2's lists."""
+"""A user's own footage: class folders, or lists."""
 
 import itertools
 from collections.abc import Sequence
@@ -12,10 +12,8 @@ from harjax.data_builders import PUBLISHED
 from harjax.data_builders.folders import read_folders
 from harjax.data_builders.grouping import with_groups
 from harjax.data_builders.hca import HarjaxHca
-from harjax.data_builders.lists import LIST_SUFFIXES, read_list
+from harjax.data_builders.lists.samples import read_list
 from harjax.errors import HarjaxError
-
-_WORKBOOK_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}
 
 
 class HarjaxOwn(VideoDatasetBuilder):
@@ -34,10 +32,7 @@ class HarjaxOwn(VideoDatasetBuilder):
         for source, prefix in {source.resolve(): (source, prefix) for source, prefix in pairs}.values():
             if not source.exists():
                 raise HarjaxError(f"{source} does not exist.")
-            if source.suffix.lower() in _WORKBOOK_SUFFIXES:
-                raise HarjaxError(f"{source} is a workbook. Save it as CSV UTF-8, and give that file.")
-            is_list = source.is_file() and source.suffix.lower() in LIST_SUFFIXES
-            samples += read_list(source, root) if is_list else read_folders(source)
+            samples += read_folders(source) if source.is_dir() else read_list(source, root)
             prefixes += [prefix.strip()] * (len(samples) - len(prefixes))
         grouped = with_groups(samples, prefixes)
         return replace(grouped, samples=_with_named_groups(_one_fold(list(grouped.samples))))

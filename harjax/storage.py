@@ -1,7 +1,9 @@
 """Files and directories: writes that survive a kill, by one job at a time."""
 
 import abc
+import io
 import json
+import math
 import os
 import zlib
 from collections.abc import Iterator
@@ -9,27 +11,36 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import charset_normalizer
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
 from harjax.buckets import LOCK, publish
 from harjax.errors import DamageError, HarjaxError, first_few
+from harjax.progress import note
 
 MAX_TEXT_BYTES = 256 << 20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _PARTIAL = ".partial"
+
+
+def require_short(path: Path) -> None:
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise HarjaxError(f"{path} is larger than {MAX_TEXT_BYTES >> 20} MB, the limit for a list.")
 
 
 def read_text(path: Path) -> str:
     """A file that a user wrote or saved."""
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise HarjaxError(f"{path} is larger than {MAX_TEXT_BYTES >> 20} MB, the limit for a list.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise HarjaxError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8 (in Excel, CSV UTF-8).") from error
+    require_short(path)
+    # It lists each encoding that fits. Its own choice among them takes some short UTF-8 files for Windows-1252.
+    fitting = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf)
+    match = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None or "\0" in (text := io.StringIO(str(match), newline=None).read()):
+        raise HarjaxError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     if not text.strip():
         raise HarjaxError(f"{path} is empty.")
+    if match.encoding == "cp1252":
+        note(f"Reading {path} as Windows-1252. If its letters come out wrong, save it as UTF-8.")
     return text
 
 

@@ -81,7 +81,7 @@ def test_a_bad_setting_is_named(override, message):
         (b"[train\n", "not valid TOML.*line 1"),
         (b"[trian]\nepochs = 1", "Unknown key 'trian.epochs'"),
         (b'extends = "mine.toml"', "extends itself"),
-        ("a = 1".encode("utf-16"), "not UTF-8"),
+        ("a = 1".encode("utf-16-le"), "not text"),
     ],
 )
 def test_a_bad_file_is_explained(tmp_path, content, message):

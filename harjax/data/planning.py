@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from harjax.data.cutting import Recording
@@ -13,6 +14,7 @@ from harjax.errors import HarjaxError, changed_values, first_few
 from harjax.process import usable_cores
 from harjax.progress import progress_bar
 from harjax.video.footage import Footage, VideoError
+from harjax.video.pairing import FrameTimes, frame_times
 from harjax.video.timing import commonest_rate
 
 
@@ -27,6 +29,8 @@ def make_plan(dataset: str, listing: Listing, fps: float | None, short_side: int
     """Reads every source once, to hash it and learn its frame rate. The order of the listing does not matter."""
     samples = _named_apart(listing.samples)
     found = _inspect_all(list(dict.fromkeys(footage for sample in samples for footage in sample.streams.values())))
+    fps = fps or commonest_rate([inspection.rate for inspection in found.values() if inspection.rate])
+    samples = _in_seconds(samples, found, fps)
     videos: list[VideoInfo] = []
     cuts: dict[tuple[Footage, ...], list[tuple[Sample, VideoInfo]]] = {}
     for sample in samples:
@@ -35,7 +39,7 @@ def make_plan(dataset: str, listing: Listing, fps: float | None, short_side: int
         cuts.setdefault(footages, []).append((sample, videos[-1]))
     plan = Plan(
         dataset=dataset,
-        fps=fps or commonest_rate([inspection.rate for inspection in found.values() if inspection.rate]),
+        fps=fps,
         short_side=short_side,
         protocol=listing.protocol or best_protocol(videos),
         caveats=tuple(listing.caveats),
@@ -57,6 +61,24 @@ def _named_apart(samples: Sequence[Sample]) -> list[Sample]:
         uses[name] += 1
         named.append(replace(sample, name=name if uses[name] == 1 else f"{name} ({uses[name]})"))
     return sorted(named, key=lambda sample: sample.name)
+
+
+def _in_seconds(samples: Sequence[Sample], found: dict[Footage, _Inspection], fps: float) -> list[Sample]:
+    """Gives each sample that is cut by frame numbers the span in which those frames are shown."""
+    known: dict[Footage, FrameTimes] = {}
+
+    def with_span(sample: Sample) -> Sample:
+        if not sample.frames:
+            return sample
+        footage, (first, end) = next(iter(sample.streams.values())), sample.frames
+        if footage not in known:
+            known[footage] = FrameTimes((), found[footage].rate)
+            with suppress(VideoError):  # which is reported when the footage is decoded
+                known[footage] = frame_times(footage) if found[footage].rate else known[footage]
+        times = known[footage]
+        return replace(sample, span=(round(times.of(first, fps), 6), end and round(times.of(end, fps), 6)))
+
+    return [*map(with_span, samples)]
 
 
 def _inspect_all(footages: Sequence[Footage]) -> dict[Footage, _Inspection]:

@@ -17,13 +17,15 @@ from harjax.video.footage import Footage
 from harjax.video.keypoints import Keypoints, has_video_beside, is_keypoints, keypoints_beside
 
 ARCHIVE_SUFFIXES = {".zip", ".rar", ".7z", ".tar", ".gz", ".tgz", ".bz2", ".xz"}
-_SIDECAR_SUFFIXES = {".csv", ".json", ".md", ".txt", ".xgtf", ".mat"}
+_SIDECAR_SUFFIXES = {".csv", ".json", ".md", ".txt", ".xgtf", ".mat", ".eaf", ".xlsx"}
 _SIDE_NAMES: dict[str, Side] = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "eval"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
+
+FrameRange = tuple[int, int | None]  # the first frame's number, from 0, and that after the last; None is the end
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Sample:
     official: tuple[Side, ...] = ()
     _: KW_ONLY
     span: Span | None = None
+    frames: FrameRange | None = None  # in place of `span`, until the plan has the frames' times
     named_group: str | None = None
     origin: str = ""  # the line of a list that asked for it
     identities: Mapping[str, str] = field(default_factory=dict)  # that line's people, cameras and so on, by column

@@ -7,7 +7,7 @@ import unicodedata
 import pytest
 
 from harjax import HarjaxError, storage
-from harjax.data_builders import lists
+from harjax.data_builders.lists import formats
 from harjax.data_builders.own import HarjaxOwn
 from tests.support import touch
 
@@ -66,6 +66,9 @@ def separated_by(separator):
         CLEAN.replace("café", unicodedata.normalize("NFD", "café")),
         CLEAN.replace(", fast", ",\u00a0 fast"),
         CLEAN + CLEAN,
+        separated_by("\t").replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace("path,label,group,split,start,end", "File Name,Class,group,Partition,Start (s),endSeconds"),
+        CLEAN.replace(".mp4", ""),
     ],
 )
 def test_a_table_as_spreadsheets_save_it(table, text):
@@ -89,19 +92,18 @@ def test_a_table_as_spreadsheets_save_it(table, text):
             CLEAN.replace("end", "end,notes").replace('"跑, fast"', "x").replace("3.25", '3.25,"dark'),
             "line 2: a cell runs over",
         ),
-        (CLEAN.replace("end", "stop"), "call the column 'stop' just 'end'"),
-        (CLEAN.replace("end", "duration"), "in place of its duration"),
+        (CLEAN.replace("end", "stop"), "line 2: the stop '3723.25' could be seconds, milliseconds or frames"),
+        (CLEAN.replace("end", "duration"), "the duration '3723.25' could be"),
         (CLEAN.replace("a b", "a" * 300), "line 2: "),
         (CLEAN.replace('"跑, fast"', "跑, fast"), "line 4: more cells than columns"),
         (CLEAN.replace("NA", '"NA'), "line 2: "),
         (CLEAN + "clips/café.mp4,008,bo,test,,\n", "line 5: labels.csv, line 3 gives clips/café.mp4 another label"),
         (CLEAN.replace("group", "group_id"), "line 1: call the column 'group_id' just 'group'"),
-        (CLEAN.replace("start", "Start (s)"), "call the column 'start (s)' just 'start'"),
         (CLEAN.replace("split", "label"), "two 'label' columns"),
-        (CLEAN.replace("path", "file"), "line 1: expected a header with the columns path and label"),
+        (CLEAN.replace("path", "Datei"), "line 1: expected a header with the columns path and label"),
         (CLEAN.replace("clips/", "elsewhere/"), "--root"),
         (CLEAN.splitlines()[0], "lists no videos"),
-        (CLEAN.replace("跑", "x").encode("cp1252"), "line 3: this is not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "is not text in UTF-8, UTF-16 or Windows-1252"),
     ],
 )
 def test_an_error_in_a_table_gives_its_line(table, text, message):
@@ -111,7 +113,7 @@ def test_an_error_in_a_table_gives_its_line(table, text, message):
 
 def test_lists_past_the_limits_are_refused(table):
     with pytest.raises(HarjaxError, match="more than 2,000,000 lines"):
-        read(table(CLEAN + "\n" * lists.MAX_LINES))
+        read(table(CLEAN + "\n" * formats.MAX_LINES))
     os.truncate(huge := table(CLEAN), storage.MAX_TEXT_BYTES + 1)
     with pytest.raises(HarjaxError, match="larger than 256 MB"):
         read(huge)
@@ -130,7 +132,7 @@ def test_mmaction2_lists(tmp_path):
     ]
     (frames,) = HarjaxOwn.list_samples([tmp_path / "x_rawframes.txt"]).samples
     assert (frames.label, [path.name for path in frames.streams["frames"].images]) == ("3", ["img_00001.jpg"])
-    with pytest.raises(HarjaxError, match="line 2: expected"):
+    with pytest.raises(HarjaxError, match="line 2: this is one of MMAction2's lists with several labels"):
         read(tmp_path / "multi.txt")
     (tmp_path / "videos").rename(tmp_path / "moved")
     assert labels_and_sides(tmp_path / "x_val_videos.txt", root=tmp_path / "moved") == [("b.avi", "007")]

@@ -1,0 +1,1 @@
+"""Lists of labelled videos, as people and other tools write them. Each reader gives the same rows."""

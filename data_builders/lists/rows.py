@@ -1,0 +1,34 @@
+"""What every reader of a list gives, and how it reports a fault."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+
+from harjax.data.index import Span
+from harjax.data.sources import FrameRange
+from harjax.errors import HarjaxError
+
+
+@dataclass(frozen=True)
+class Row:
+    """One labelled video or segment."""
+
+    place: str  # in its list, as "line 3"
+    name: str  # the video's, in the dataset
+    path: Path
+    label: str
+    _: KW_ONLY
+    split: str = ""
+    span: Span | None = None
+    frames: FrameRange | None = None  # in place of `span`
+    identities: Mapping[str, str] = field(default_factory=dict)  # its people, cameras and so on, by column
+
+
+@contextmanager
+def reading(path: Path, place: str) -> Iterator[None]:
+    """Turns a `ValueError` into a message that says where in the list the fault is."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        raise HarjaxError(f"{path}, {place}: {str(error).rstrip('.')}.") from error

@@ -1,0 +1,123 @@
+"""Columns that hold times: what their names say, and what their cells mean."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+Role = Literal["start", "end", "duration"]
+Unit = Literal["seconds", "milliseconds", "frames", "unstated"]
+
+_ROLES: dict[Role, str] = {
+    "start": "start|beginning|begin|onset|from|first",
+    "end": "end|stop|finish|offset|until|to|last",
+    "duration": "duration|length|dur",
+}
+_UNITS: dict[Unit, str] = {
+    "unstated": "h{0,2}mm?ssms|h{0,2}mm?ss|hms",  # a clock needs no unit, and a bare number under it has none
+    "milliseconds": "milliseconds?|millis|msecs?|ms",
+    "seconds": "ssmsec|seconds?|secs?|s",
+    "frames": "frames?",
+}
+_FILLER = "timestamp|time|segment|clip|action|event|number|index|idx|num|no|id|at|in|t"
+_PIECES = (*_ROLES.items(), ("filler", _FILLER), *_UNITS.items())
+_PIECE = re.compile("|".join(f"(?P<{name}>{words})" for name, words in _PIECES))
+_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):(?=[0-5]\d\b))?(\d+(?:[.,]\d*)?|[.,]\d+)")
+
+_EDGE_WORDS = re.compile(r"start|begin|onset|offset|finish|\b(end\w*|stop|from|to|until|first|last|in|out)\b")
+_TIME_WORDS = re.compile(
+    r"time|frame\b|\b(t|ts|tc|secs?|seconds?|ms|min|minutes?|segment|interval|range|span|moment)\b"
+)
+_LENGTH_WORDS = re.compile(r"duration|length|\b(dur|len|n?frames|seconds)\b|(n|num|total) ?frames|frame count")
+_OTHER_WORDS = re.compile(
+    r"\b(count|n|nb|total|rate|fps|per|width|height|size|bytes|x|y|w|h|age|weight|score|confidence|fold|take|trial|code"
+    r"|date|day|month|year|created|updated|modified|uploaded|recorded|lead|unnamed|label|class|version)\b"
+    r"|(?<!frame )\b(id|index)\b"
+)
+_MOMENT = r"\d+(?::\d\d)*(?:[.,]\d+)?\s*(?:s|ms|sec)?"
+_TIME_CELL = re.compile(
+    rf"\d+(:\d\d)+([.,;]\d+)?|{_MOMENT}\s*(--?>?|\u2013|to|\.\.)\s*{_MOMENT}|[\[(]+{_MOMENT},.*[\])]"
+)
+
+
+class TimeColumn(NamedTuple):
+    place: int
+    name: str
+    role: Role
+    unit: Unit
+
+    def value(self, cell: str, separator: str) -> float:
+        """In seconds, or in frames if that is its unit."""
+        try:
+            if self.unit == "unstated" and ":" not in cell and cell != "0":
+                names = f"'{self.role}' for seconds, '{self.role} (ms)' or '{self.role} frame'"
+                raise ValueError(f"could be seconds, milliseconds or frames. Call the column {names}")
+            if self.unit in ("seconds", "unstated"):
+                return parse_seconds(cell, separator)
+            if not re.fullmatch(r"\d+(\.\d+)?", cell) or (separator and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell)):
+                raise ValueError(f"is not a plain number of {self.unit}")
+            if self.unit == "frames" and not float(cell).is_integer():
+                raise ValueError("is not a whole number of frames")
+        except ValueError as error:
+            raise ValueError(f"the {self.name} '{cell}' {error}") from error
+        return float(cell) / (1000 if self.unit == "milliseconds" else 1)
+
+
+def time_column(place: int, name: str) -> TimeColumn | None:
+    """What a name in lower case plainly says, as `start`, `endframe` or `begin time - msec` do."""
+    letters = re.sub(r"[\W_]|(?:(?<=time)|(?<=stamp))s(?![a-z])", "", name)  # a plural's s is no unit
+    pieces = list(_PIECE.finditer(letters))
+    kinds = {piece.lastgroup for piece in pieces}
+    roles, units = [role for role in _ROLES if role in kinds], [unit for unit in _UNITS if unit in kinds]
+    if "".join(piece[0] for piece in pieces) != letters or len(roles) != 1 or len(units) > 1:
+        return None
+    return TimeColumn(place, name, roles[0], "seconds" if name in ("start", "end") else (*units, "unstated")[0])
+
+
+def parse_seconds(cell: str, separator: str) -> float:
+    """Seconds, m:ss or h:mm:ss, with a decimal point or comma."""
+    match = _CLOCK.fullmatch(cell)
+    if not match or (match[1] and int(match[2]) > 59):
+        raise ValueError("is not seconds or h:mm:ss")
+    # Where commas separate cells, decimals are written with points, and a comma marks thousands.
+    if separator == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+        raise ValueError("could be thousands or decimals; write it without the comma")
+    return round(3600 * int(match[1] or 0) + 60 * int(match[2] or 0) + float(match[3].replace(",", ".")), 6)
+
+
+def may_hold_times(name: str, cells: Sequence[str]) -> bool:
+    """Of a column that is not otherwise understood. `cells` are some that are not empty."""
+    words = _words(name)
+    if not any(re.search(r"\d", cell) for cell in cells):
+        return False
+    if names_an_edge(name):
+        return True
+    if _OTHER_WORDS.search(words) or re.search("duration|length", words):
+        return False
+    return bool(_TIME_WORDS.search(words)) or 2 * sum(bool(_TIME_CELL.fullmatch(cell)) for cell in cells) > len(cells)
+
+
+def names_an_edge(name: str) -> bool:
+    """Whether it speaks of a start or an end, perhaps with a slip."""
+    words = _words(name)
+    if re.search(r"\bin (s|sec\w*|ms|frames|bytes|[kmg]b|px|pixels|years|cm|kg)\b", words):
+        words = words.replace(" in ", " ")
+    return bool(_EDGE_WORDS.search(words) or difflib.get_close_matches(words, ["start", "end"], cutoff=0.8))
+
+
+def names_a_length(name: str) -> bool:
+    return bool(_LENGTH_WORDS.search(_words(name)))
+
+
+def may_be_start_and_end(names: Sequence[str], pairs: Sequence[tuple[str, str]]) -> bool:
+    """Two columns of numbers side by side, the second always the greater, whatever language names them."""
+    if any(_OTHER_WORDS.search(_words(name)) or names_a_length(name) for name in names):
+        return False
+    try:
+        return bool(pairs) and all(parse_seconds(first, "") < parse_seconds(second, "") for first, second in pairs)
+    except ValueError:
+        return False
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W\d_]+", name))

@@ -1,0 +1,106 @@
+"""Lists in the encodings and workbooks that spreadsheets save."""
+
+import datetime
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harjax import HarjaxError
+from harjax.storage import read_text
+
+WORDS = st.sampled_from(["café", "Müller", "€5", "à", "œuf", "“walk”", "Ærø", "ß", "É", "sit", "v_01/x-9_%20"])
+
+
+@given(st.lists(WORDS, min_size=1, max_size=5), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+def test_a_short_text_comes_out_as_it_was_written(tmp_path_factory, words, encoding):
+    path, text = tmp_path_factory.mktemp("text") / "a.csv", "".join(f"a.mp4,{word},,,\n" for word in words)
+    path.write_text(text, encoding, newline="\r\n")
+    assert read_text(path) == text
+
+
+def test_only_windows_1252_is_remarked_on(listed, capsys):
+    for encoding in ("utf-8", "utf-16", "cp1252"):
+        assert listed("path;label\r\na.mp4;übung\r\n".encode(encoding)) == [("a.mp4", "übung")]
+        assert ("Windows-1252" in capsys.readouterr().err) == (encoding == "cp1252")
+
+
+@pytest.fixture
+def workbook(tmp_path, listed):
+    def read(rows, change=lambda page: None):
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        change(book.active)
+        book.save(tmp_path / "list.xlsx")
+        return listed(None, "list.xlsx")
+
+    return read
+
+
+def test_a_workbooks_cells_are_read_as_they_are_shown(workbook):
+    def format_cells(page):
+        page["B4"].number_format, page["D5"].number_format, page["E5"].number_format = "000", "h:mm", "mm:ss.0"
+        page.merge_cells("C4:C5")
+        page["A1000000"].number_format = "@"
+
+    rows = [
+        *(["Falls in May"], [], ["Path", "Label", "Group", "Start", "End"]),
+        ["a.mp4", 7, 12.0, 0.1 + 0.2, datetime.timedelta(hours=1, seconds=2.5)],
+        ["b.mp4", True, None, datetime.time(1, 30), datetime.time(0, 1, 40, 500_000)],
+    ]
+    assert workbook(rows, format_cells) == [("a.mp4", "007", (0.3, 3602.5), "12"), ("b.mp4", "TRUE", (90, 100.5), "12")]
+
+
+def test_each_visible_sheet_with_a_header_is_read_and_may_name_a_split(workbook, capsys):
+    def add_sheets(page):
+        page.title = "Train"
+        for name, rows in (
+            ("Notes", [["by", "Al"]]),
+            *((n, [["path", "label"], ["b.mp4", n]]) for n in ("test", "old")),
+        ):
+            sheet = page.parent.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        sheet.sheet_state = "hidden"
+
+    assert workbook([["path", "label"], ["a.mp4", "x"]], add_sheets) == [
+        ("a.mp4", "x", "train"),
+        ("b.mp4", "test", "test"),
+    ]
+    assert "not using the sheet(s) 'Notes'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [("=1+1", "no saved value"), ("#REF!", "error #REF!"), (datetime.date(2024, 5, 1), "is not seconds")],
+)
+def test_a_cell_with_no_usable_value_is_refused_with_its_place(workbook, start, cause):
+    with pytest.raises(HarjaxError, match=f"sheet 'Sheet', row 2: .*{cause}"):
+        workbook([["path", "label", "start"], ["a.mp4", "x", start]])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "seems"),
+    [
+        ("a.xlsx", "path,label", "is no .xlsx workbook"),
+        ("a.ods", "x", "Save it as .xlsx"),
+        ("a.zip", "x", "Unpack"),
+        ("a.mp4", "x", "one video"),
+        ("a.pkl", "x", "a pickle"),
+        ("a.pdf", "x", "application/pdf"),
+        ("a.json", {"images": [], "annotations": []}, "COCO"),
+        ("a.json", [{"clip": "a.mp4", "tag": 1}], "JSON with the fields clip, tag"),
+        (
+            "a.json",
+            {"database": {"a": {"annotations": [{"label": "x"}]}}},
+            "ActivityNet, but an entry has no 'segment'",
+        ),
+        ("a.json", "{", "not valid JSON"),
+        ("a.csv", "abc,0902,0.077,0.151,0.283,0.811,80,1\n", "AVA"),
+    ],
+)
+def test_any_other_file_is_called_what_it_seems_to_be(listed, name, content, seems):
+    with pytest.raises(HarjaxError, match=seems):
+        listed(content, name)
