@@ -1,5 +1,6 @@
 """ActivityNet's JSON (Caba Heilbron and others, 2015), which many datasets of long videos share."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,10 @@ def read_activitynet(path: Path, content: Any, finder: Finder) -> Iterator[Row]:
             with reading(path, place := f"video {key}"):
                 start, end = map(float, each["segment"])
                 found = finder.anywhere(f"v_{key}", key)
-            if end > (start := max(start, 0.0)):
-                yield Row(place, *found, str(each["label"]), split=entry.get("subset", ""), span=(start, end))
-            else:
+            label = "" if each["label"] is None else str(each["label"])
+            if end <= (start := max(start, 0.0)) < math.inf:
                 empty += 1
+            else:
+                yield Row(place, *found, label, split=entry.get("subset", ""), span=(start, end))
     if unlabelled or empty:
         note(f"{path}: left out {unlabelled:,} video(s) with no annotations, and {empty:,} segment(s) of no length.")

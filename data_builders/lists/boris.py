@@ -1,12 +1,11 @@
 """The events that BORIS exports (Friard and Gamba, 2016): aggregated, or with a line for each start and stop."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from harjax.data_builders.lists.finder import Finder
 from harjax.data_builders.lists.rows import Row, reading
 from harjax.data_builders.lists.sheets import Sheet
-from harjax.data_builders.lists.times import parse_seconds
+from harjax.data_builders.lists.times import seconds_in
 from harjax.errors import HarjaxError
 from harjax.progress import note
 
@@ -62,7 +61,4 @@ def read_boris(sheet: Sheet, finder: Finder) -> Iterator[Row]:
 
 
 def _seconds(cell: str) -> float:
-    try:
-        return parse_seconds(re.sub("^-", "", cell), "") * (-1 if cell.startswith("-") else 1)
-    except ValueError as error:
-        raise ValueError(f"the time '{cell}' {error}") from error
+    return seconds_in(cell.removeprefix("-"), "time") * (-1 if cell.startswith("-") else 1)

@@ -8,6 +8,7 @@ from typing import Any
 from harjax.data_builders.lists.finder import Finder
 from harjax.data_builders.lists.rows import Row, reading
 from harjax.data_builders.lists.sheets import Sheet
+from harjax.data_builders.lists.times import seconds_in
 from harjax.video.files import footage_at
 from harjax.video.footage import VideoError
 from harjax.video.pairing import frame_times
@@ -27,8 +28,8 @@ def is_kinetics_json(content: Any) -> bool:
 def read_kinetics(sheet: Sheet, finder: Finder) -> Iterator[Row]:
     for place, cells in sheet.records():
         with reading(sheet.path, place):
-            times = float(cells["time_start"]), float(cells["time_end"])
-            row = _row(place, cells["youtube_id"], cells.get("label", ""), cells.get("split", ""), *times, finder)
+            start, end = (seconds_in(cells[name], name, sheet.separator) for name in ("time_start", "time_end"))
+            row = _row(place, cells["youtube_id"], cells.get("label", ""), cells.get("split", ""), start, end, finder)
         yield row
 
 

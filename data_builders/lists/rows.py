@@ -31,4 +31,4 @@ def reading(path: Path, place: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, OSError) as error:
-        raise HarjaxError(f"{path}, {place}: {str(error).rstrip('.')}.") from error
+        raise HarjaxError(f"{path}, {place}: {error}{'' if str(error).endswith(('.', '?')) else '.'}") from error

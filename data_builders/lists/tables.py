@@ -11,6 +11,7 @@ from harjax.data_builders.lists.columns import Columns, read_header
 from harjax.data_builders.lists.finder import Finder
 from harjax.data_builders.lists.rows import Row, reading
 from harjax.data_builders.lists.sheets import Sheet
+from harjax.data_builders.lists.times import doubtful_thousands
 from harjax.data_builders.lists.workbooks import UNCOMPUTED
 from harjax.progress import note
 
@@ -22,6 +23,8 @@ def read_table(sheet: Sheet, finder: Finder) -> Iterator[Row]:
     header, body, top = sheet.header, list(sheet.body()), sheet.place(sheet.lines[0][0])
     with reading(sheet.path, top):
         columns = read_header(header, [cells for _, cells in body])
+    seconds = [[cells[column.place] for column in columns.times if column.unit == "seconds"] for _, cells in body]
+    doubtful = doubtful_thousands(seconds, sheet.separator)
     if unused := [header[place] for place in columns.unused if header[place]]:
         taken = f"taking the videos from '{header[columns.path]}' and the labels from '{header[columns.label]}', and "
         is_plain = (header[columns.path], header[columns.label]) == ("path", "label")
@@ -32,6 +35,8 @@ def read_table(sheet: Sheet, finder: Finder) -> Iterator[Row]:
             written, label = _cell(cells, columns.path), _words(_cell(cells, columns.label))
             if not written:
                 raise ValueError("the path is empty")
+            if doubtful and any(cells[column.place] == doubtful for column in columns.times):
+                raise ValueError(f"'{doubtful}' could be thousands or decimals. Drop its mark, or add a 0 after it")
             split = "" if columns.split is None else _cell(cells, columns.split)
             span, frames = _segment(header, cells, columns, sheet.separator)
             row = Row(

@@ -23,6 +23,11 @@ _FILLER = "timestamp|time|segment|clip|action|event|number|index|idx|num|no|id|a
 _PIECES = (*_ROLES.items(), ("filler", _FILLER), *_UNITS.items())
 _PIECE = re.compile("|".join(f"(?P<{name}>{words})" for name, words in _PIECES))
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):(?=[0-5]\d\b))?(\d+(?:[.,]\d*)?|[.,]\d+)")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,'\u2019\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # thousands, or three decimals
+_EXPONENT = re.compile(r"\d([.,]\d+)?[eE][-+]\d\d")
+_DECIMAL_MARKS = {",": ".", ";": ",", "": "."}  # that go with a separator; a workbook has none
+_BRIEFEST = 0.1  # seconds
 
 _EDGE_WORDS = re.compile(r"start|begin|onset|offset|finish|\b(end\w*|stop|from|to|until|first|last|in|out)\b")
 _TIME_WORDS = re.compile(
@@ -54,13 +59,14 @@ class TimeColumn(NamedTuple):
                 raise ValueError(f"could be seconds, milliseconds or frames. Call the column {names}")
             if self.unit in ("seconds", "unstated"):
                 return parse_seconds(cell, separator)
-            if not re.fullmatch(r"\d+(\.\d+)?", cell) or (separator and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell)):
+            plain = cell.replace(",", "") if separator == "," and _EITHER.fullmatch(cell) else _plain(cell)
+            if not re.fullmatch(r"\d+([.,]\d+)?", plain) or (separator and _EITHER.fullmatch(plain)):
                 raise ValueError(f"is not a plain number of {self.unit}")
-            if self.unit == "frames" and not float(cell).is_integer():
+            if not (number := float(plain.replace(",", "."))).is_integer() and self.unit == "frames":
                 raise ValueError("is not a whole number of frames")
         except ValueError as error:
             raise ValueError(f"the {self.name} '{cell}' {error}") from error
-        return float(cell) / (1000 if self.unit == "milliseconds" else 1)
+        return number / (1000 if self.unit == "milliseconds" else 1)
 
 
 def time_column(place: int, name: str) -> TimeColumn | None:
@@ -76,13 +82,29 @@ def time_column(place: int, name: str) -> TimeColumn | None:
 
 def parse_seconds(cell: str, separator: str) -> float:
     """Seconds, m:ss or h:mm:ss, with a decimal point or comma."""
-    match = _CLOCK.fullmatch(cell)
+    match = _CLOCK.fullmatch(_plain(cell))
     if not match or (match[1] and int(match[2]) > 59):
         raise ValueError("is not seconds or h:mm:ss")
     # Where commas separate cells, decimals are written with points, and a comma marks thousands.
-    if separator == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+    if separator == "," and "," in cell and _EITHER.fullmatch(cell):
         raise ValueError("could be thousands or decimals; write it without the comma")
     return round(3600 * int(match[1] or 0) + 60 * int(match[2] or 0) + float(match[3].replace(",", ".")), 6)
+
+
+def seconds_in(cell: str, name: str, separator: str = "") -> float:
+    return TimeColumn(0, name, "start", "seconds").value(cell, separator)
+
+
+def doubtful_thousands(rows: Sequence[Sequence[str]], separator: str) -> str | None:
+    """A cell such as 1.250 among each row's seconds, if the others suggest that it means 1250."""
+    numbers = [cell for row in rows for cell in row if cell not in ("", "0") and ":" not in cell]
+    for mark in sorted({".", ","} - {_DECIMAL_MARKS.get(separator)}):
+        marked = [cell for cell in numbers if mark in _plain(cell)]
+        if marked and all(map(_EITHER.fullmatch, marked)):
+            pairs = ([float(cell.replace(",", ".")) for cell in row if _EITHER.fullmatch(cell)] for row in rows)
+            if len(marked) < len(numbers) or any(len(p) == 2 and abs(p[1] - p[0]) < _BRIEFEST for p in pairs):
+                return marked[0]
+    return None
 
 
 def may_hold_times(name: str, cells: Sequence[str]) -> bool:
@@ -117,6 +139,14 @@ def may_be_start_and_end(names: Sequence[str], pairs: Sequence[tuple[str, str]])
         return bool(pairs) and all(parse_seconds(first, "") < parse_seconds(second, "") for first, second in pairs)
     except ValueError:
         return False
+
+
+def _plain(cell: str) -> str:
+    """A number without the exponent or the marks for thousands that a cell's format gave it."""
+    if _EXPONENT.fullmatch(cell):
+        return f"{float(cell.replace(',', '.')):f}"
+    match = _THOUSANDS.fullmatch(cell)
+    return cell.replace(match[1], "") if match and not _EITHER.fullmatch(cell) else cell
 
 
 def _words(name: str) -> str:

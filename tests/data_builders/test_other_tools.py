@@ -40,6 +40,14 @@ def test_activitynet(listed, tmp_path, capsys):
     assert "1 video(s) with no annotations, and 1 segment(s)" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("start", "label", "cause"), [(1, None, "the label is empty"), (float("nan"), "x", "not within a video")]
+)
+def test_a_gap_in_activitynets_entry_is_refused(listed, start, label, cause):
+    with pytest.raises(HarjaxError, match=f"video a: .*{cause}"):
+        listed({"database": {"a": {"annotations": [{"segment": [start, 2], "label": label}]}}}, "l.json")
+
+
 AGGREGATED = """\
 Observation id,Source,Time offset (s),FPS (frame/s),Subject,Behavior,Behavior type,Start (s),Stop (s),Media file name
 o1,player #1:T:/lab/a.mp4,10.0,25,m1,groom,STATE,11.000,12.500,T:/lab/a.mp4

@@ -82,7 +82,7 @@ def test_a_table_as_spreadsheets_save_it(table, text):
         (CLEAN.replace("1.5", "soon"), "line 2: the start 'soon' is not seconds or h:mm:ss"),
         (CLEAN.replace("1.5", "-1"), "line 2: the start '-1'"),
         (CLEAN.replace("1.5", "0:75"), "line 2: the start '0:75'"),
-        (CLEAN.replace("1.5", '"1,500"'), "line 2: the start '1,500' could be thousands"),
+        (CLEAN.replace("1.5", '"1,500"'), "line 2: '1,500' could be thousands"),
         (CLEAN.replace("0,90", "90,90"), "line 4: the end '90' is not after the start"),
         (CLEAN.replace("test", "holdout"), "line 3: the split 'holdout'"),
         (CLEAN.replace("test", ""), "line 3: other videos are split"),

@@ -104,3 +104,28 @@ def test_a_cell_with_no_usable_value_is_refused_with_its_place(workbook, start, 
 def test_any_other_file_is_called_what_it_seems_to_be(listed, name, content, seems):
     with pytest.raises(HarjaxError, match=seems):
         listed(content, name)
+
+
+@pytest.mark.parametrize(
+    ("cells", "span"),
+    [
+        ("770;1.774,5", (770, 1774.5)),
+        ("770;1\u00a0774,5", (770, 1774.5)),
+        ("770\t1,774.5", (770, 1774.5)),
+        ("7,70E+02;1'774", (770, 1774)),
+        ("1,125;3", (1.125, 3)),
+        ("11.000;12.500", (11, 12.5)),
+        ("0.5;1.125", (0.5, 1.125)),
+        ("1;1.774", None),
+        ("0,5;1.774", None),
+        ("0.5\t1,774", None),
+        ("1.200;1.210", None),
+    ],
+)
+def test_marks_for_thousands_are_never_taken_for_decimals(listed, cells, span):
+    text = f"path;label;start;end\na.mp4;x;{cells}\n".replace(";", "\t" if "\t" in cells else ";")
+    if span:
+        assert listed(text) == [("a.mp4", "x", span)]
+    else:
+        with pytest.raises(HarjaxError, match=r"line 2: .* could be thousands or decimals"):
+            listed(text)
