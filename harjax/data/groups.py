@@ -32,8 +32,13 @@ def spelling_key(name: str) -> str:
 
 
 def components(count: int, links: Sequence[tuple[int, int]]) -> list[int]:
-    """Numbers `count` items, alike for those that a chain of `links` joins."""
-    from scipy.sparse import coo_array, csgraph  # slow to import, and a worker process never needs it
+    """Numbers `count` items, alike for those that a chain of `links` joins.
 
-    graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), shape=(count, count))
-    return csgraph.connected_components(graph, directed=False)[1].tolist()
+    SciPy does this too, but importing it would add a tenth to a small dataset's `prepare`.
+    """
+    roots, ends = np.arange(count), np.array(links, int).reshape(-1, 2)
+    while (roots[ends[:, 0]] != roots[ends[:, 1]]).any():
+        np.minimum.at(roots, roots[ends].max(axis=1), roots[ends].min(axis=1))
+        while (roots != roots[roots]).any():
+            roots = roots[roots]
+    return np.unique(roots, return_inverse=True)[1].tolist()

@@ -171,8 +171,8 @@ def _has_more_frames(image: Image.Image) -> bool:
 
 def _pixels(image: Image.Image) -> np.ndarray:
     """Upright uint8 RGB, or grey of any greater depth."""
-    upright = ImageOps.exif_transpose(image)
-    return np.asarray(upright if upright.mode.startswith(("I", "F")) else upright.convert("RGB"))
+    upright = ImageOps.exif_transpose(image) if image.getexif() else image  # which copies even an upright one
+    return np.asarray(upright if upright.mode == "RGB" or upright.mode[0] in "IF" else upright.convert("RGB"))
 
 
 def _still_pixels(path: Path) -> np.ndarray:

@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
+from scipy.sparse import coo_array, csgraph
 
 import harjax
 from harjax import HarjaxError
-from harjax.data.groups import spelling_key
+from harjax.data.groups import components, spelling_key
 from harjax.data.protocols import families, make_splits
 from harjax.data_builders.grouping import kind_of
 from harjax.data_builders.own import HarjaxOwn
@@ -123,3 +125,10 @@ def test_segments_keep_their_people_apart_and_without_people_the_score_says_so(v
         harjax.evaluate(runs["people"], tmp_path / "other")
     assert cli("prepare", other, "--out", tmp_path / "other", "--group-prefix", "ward", "--update").status == 0
     assert harjax.evaluate(runs["people"], tmp_path / "other").videos == len(CLASSES)
+
+
+@pytest.mark.parametrize("links", [0, 30, 150, 600])
+def test_linked_items_are_numbered_as_scipy_numbers_them(links):
+    pairs = np.random.default_rng(links).integers(200, size=(links, 2))
+    _, expected = csgraph.connected_components(coo_array((np.ones(links), pairs.T), shape=(200, 200)), directed=False)
+    assert components(200, pairs.tolist()) == expected.tolist()
