@@ -67,7 +67,7 @@ def demo(out: Annotated[Path, Option(help="The folder to work in.")] = Path("har
 
 @app.command()
 def prepare(
-    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Folders of class folders, CSVs or lists.")],
+    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Folders of class folders, or lists of videos.")],
     out: Annotated[Path, Option(help="The dataset directory to write.")],
     dataset: Annotated[
         str | None,

@@ -19,11 +19,6 @@ class Views:
     rows: dict[str, list[np.ndarray]]
     motion: tuple[np.ndarray, np.ndarray] | None = None  # places in the clip, and the motion at each
 
-    def shifted(self, first: int) -> "Views":
-        """For a clip that starts at that frame of a longer video."""
-        motion = None if self.motion is None else (self.motion[0] + first, self.motion[1])
-        return Views([first + frame for frame in self.frames], self.rows, motion)
-
 
 def sized(picture: np.ndarray) -> np.ndarray:
     return resize(picture, HEIGHT, min(3 * HEIGHT, max(1, round(picture.shape[1] * HEIGHT / picture.shape[0]))))

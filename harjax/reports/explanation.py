@@ -13,11 +13,11 @@ _GAP, _TITLE, _BAR, _BARS = 8, 26, 24, 5
 _LEAST_WIDTH, _PANELS_ACROSS = 720, 3
 
 
-def sheet(views: Views, prediction: Prediction, name: str, fps: float) -> Image.Image:
-    """A row for each view, and a column for each moment."""
+def sheet(views: Views, prediction: Prediction, name: str, seconds: np.ndarray) -> Image.Image:
+    """A row for each view, and a column for each moment. `seconds` has the time of each of the clip's frames."""
     cell = max(row[0].shape[1] for row in views.rows.values()) + _GAP
     width = max(_LEAST_WIDTH, cell * len(views.frames) + _GAP)
-    header = _header(views, prediction, name, fps, width, views.frames)
+    header = _header(views, prediction, name, seconds, width, views.frames)
     picture = Image.new(
         "RGB", (width, header.height + _TITLE * 3 // 4 + len(views.rows) * (_TITLE + HEIGHT) + _GAP), "white"
     )
@@ -29,17 +29,17 @@ def sheet(views: Views, prediction: Prediction, name: str, fps: float) -> Image.
         for column, each in enumerate(row):
             picture.paste(Image.fromarray(each), (_GAP + column * cell, top + _TITLE))
     for column, frame in enumerate(views.frames):
-        draw.text((_GAP + column * cell, picture.height - _GAP + 2), f"{frame / fps:.2f} s", INK, font(14), "ld")
+        draw.text((_GAP + column * cell, picture.height - _GAP + 2), f"{seconds[frame]:.2f} s", INK, font(14), "ld")
     return picture
 
 
-def film(views: Views, prediction: Prediction, name: str, fps: float) -> Iterator[np.ndarray]:
+def film(views: Views, prediction: Prediction, name: str, seconds: np.ndarray) -> Iterator[np.ndarray]:
     """A frame for each moment, with its views side by side."""
     across = min(len(views.rows), _PANELS_ACROSS if len(views.rows) != 4 else 2)
     cell = max(_LEAST_WIDTH // across, *(row[0].shape[1] + _GAP for row in views.rows.values()))
     width, height = cell * across + _GAP, -(-len(views.rows) // across) * (_TITLE + HEIGHT) + _GAP
     for moment, frame in enumerate(views.frames):
-        header = _header(views, prediction, f"{frame / fps:.2f} s  {name}", fps, width, [frame])
+        header = _header(views, prediction, f"{seconds[frame]:.2f} s  {name}", seconds, width, [frame])
         picture = Image.new("RGB", (width, header.height + height + (header.height + height) % 2), "white")
         picture.paste(header)
         for number, (title, row) in enumerate(views.rows.items()):
@@ -50,7 +50,7 @@ def film(views: Views, prediction: Prediction, name: str, fps: float) -> Iterato
 
 
 def _header(
-    views: Views, prediction: Prediction, name: str, fps: float, width: int, marks: Sequence[int]
+    views: Views, prediction: Prediction, name: str, seconds: np.ndarray, width: int, marks: Sequence[int]
 ) -> Image.Image:
     """The name, the probability bars, and any motion curve, on which `marks` are frames."""
     bars = prediction.top(_BARS)
@@ -77,5 +77,5 @@ def _header(
         heights = bottom - (bottom - top) * motion / (motion.max() or 1)
         draw.line(list(zip(xs, heights[:-1].tolist(), strict=False)), ACCENT, 2, "curve")  # the last has no step
         for x, frame, anchor in ((left, frames[0], "la"), (right, frames[-1], "ra")):
-            draw.text((x, bottom + 2), f"{frame / fps:.2f} s", INK, font(12), anchor)
+            draw.text((x, bottom + 2), f"{seconds[frame]:.2f} s", INK, font(12), anchor)
     return picture

@@ -31,22 +31,23 @@ class FileClip:
     def __init__(self, footage: Footage, fps: float, short_side: int) -> None:
         self._footage, self._fps, self._short_side = footage, fps, short_side
         with self._footage.open() as video:
-            self._length = sum(1 for _ in intact(footage.path, self._frames(video)))
+            ticks = (None if frame is None else tick for tick, frame in self._ticked(video))
+            self.ticks = np.fromiter(intact(footage.path, ticks), int)  # when a player shows each frame
 
     def __len__(self) -> int:
-        return self._length
+        return len(self.ticks)
 
     def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
         with self._footage.open(self._short_side) as video:
-            frames = enumerate(frame for frame in self._frames(video) if frame is not None)
+            frames = enumerate(frame for _, frame in self._ticked(video) if frame is not None)
             place, frame = next(frames)
             for index in indices:
                 while place < index:
                     place, frame = next(frames)
                 yield video.picture(frame)
 
-    def _frames(self, video: Reader) -> Iterator[Any]:
-        return (frame for _, frame in resample(video.timed(), video.rate, self._fps))
+    def _ticked(self, video: Reader) -> Iterator[tuple[int, Any]]:
+        return resample(video.timed(), video.rate, self._fps)
 
 
 class ArrayClip:

@@ -19,7 +19,7 @@ from harjax.inference.model import Model, Prediction, load
 from harjax.inference.sources import Source, open_clip
 from harjax.reports.explanation import film, sheet
 from harjax.storage import replacing
-from harjax.video.clips import Clip, ConformedClip
+from harjax.video.clips import Clip, ConformedClip, FileClip
 from harjax.video.encode import VIDEO_FORMATS, write_video
 from harjax.video.skeleton import draw_skeletons
 from harjax.workflows.outputs import PICTURE_SUFFIXES, output_path
@@ -35,22 +35,20 @@ def explain(
     model, suffix = run if isinstance(run, Model) else load(run), path.suffix.lower()
     clip, stream = open_clip(video, fps, model.run)
     prediction = model.prediction(scored := model.score_parts(clip, stream))
-    first = 0
+    seconds = (clip.ticks if isinstance(clip, FileClip) else np.arange(len(clip))) / model.run.fps
     if len(scored) > 1 and prediction.label is not None:  # a long video is explained by the part that is surest of it
         label = model.classes.index(prediction.label)
         surest = np.argmax([each[:, label].mean() if isinstance(each, np.ndarray) else -1 for each in scored])
         part = model.lengths.parts(len(clip))[surest]
-        clip, first = ConformedClip(clip, 1, 1, None).part(part), part.start
-    views = _views(model, clip, stream, prediction, _FILM_FRAMES if suffix in VIDEO_FORMATS else _COLUMNS).shifted(
-        first
-    )
+        clip, seconds = ConformedClip(clip, 1, 1, None).part(part), seconds[part.start :]
+    views = _views(model, clip, stream, prediction, _FILM_FRAMES if suffix in VIDEO_FORMATS else _COLUMNS)
     name = f"{model.run.recipe.name} on {'an array' if isinstance(video, np.ndarray) else as_text(Path(video).name)}"
     with replacing(path) as partial:
         if suffix in VIDEO_FORMATS:
             rate = max(1, model.run.fps * len(views.frames) / (views.frames[-1] - views.frames[0] + 1))
-            write_video(partial, film(views, prediction, name, model.run.fps), rate, VIDEO_FORMATS[suffix])
+            write_video(partial, film(views, prediction, name, seconds), rate, VIDEO_FORMATS[suffix])
         else:
-            sheet(views, prediction, name, model.run.fps).save(partial, Image.registered_extensions()[suffix])
+            sheet(views, prediction, name, seconds).save(partial, Image.registered_extensions()[suffix])
     return prediction
 
 

@@ -40,7 +40,7 @@ def prepare(
 ) -> Index:
     """Decodes the videos of `source` once, into the TFDS dataset `out`. The same call again resumes.
 
-    `dataset` names a published dataset. Without it, a source is a folder of class folders, a CSV or a list, whose
+    `dataset` names a published dataset. Without it, a source is a folder of class folders or a list, whose
     paths start from `root`. `fps` defaults to the commonest frame rate, at most 30. `update` lets changed sources or
     options replace what `out` holds. `beam` holds the options of an Apache Beam pipeline to decode on.
     `group_prefix` goes before the names of a list's groups, to tell them from another's: one for all, or one a source.

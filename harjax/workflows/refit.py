@@ -80,6 +80,7 @@ def refit(
     dataset = Dataset(find_own_data(old, source) if data is None else data)
     _training_videos(old, dataset)
     recipe = changed(old.recipe, overrides).pinned(old.recipe)
+    recipe = recipe.model_copy(update={"has_old_defaults": old.recipe.has_old_defaults})  # as it keeps the old fold
     new = old.model_copy(update={"recipe": recipe, "data": old.data.at(dataset.directory, out)})
     with claim(out, Run.FILE):
         new.write_or_match(out)

@@ -5,14 +5,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import harjax
 from harjax.explaining import networks
 from harjax.recipe_files import load_recipe
 from harjax.stages import Stages
 from harjax.video.clips import ArrayClip
-from tests.support import TINY, tinted
+from tests.support import TINY, tinted, write_video
 
 
 def untrained(name, overrides):
@@ -33,6 +33,16 @@ def test_a_picture_has_a_row_for_each_gate_and_a_video_a_frame_for_each_moment(r
     harjax.explain(model, video, tmp_path / "why.mp4")
     assert len(harjax.read_video(tmp_path / "why.mp4")) == TINY["window.frames"]
     assert "would overwrite" in cli("explain", run, video, "--out", video).err
+
+
+def test_moments_are_timed_as_a_player_shows_them(model, videos, tmp_path, monkeypatch):
+    frame = harjax.read_video(next(videos.rglob("clip 2.mp4")))[0]
+    times = [start + tick / model.run.fps for start in (0, 120) for tick in range(4)]
+    write_video(tmp_path / "paused.mkv", [frame] * len(times), round(model.run.fps), times, sound_from=-2)
+    written, draw = [], ImageDraw.ImageDraw.text
+    monkeypatch.setattr(ImageDraw.ImageDraw, "text", lambda *given: (written.append(given[2]), draw(*given)))
+    harjax.explain(model, tmp_path / "paused.mkv", tmp_path / "why.png")
+    assert {int(float(text[:-2])) for text in written if text.endswith(" s")} == {2, 122}
 
 
 def test_grad_cam_under_a_mean_and_a_dense_layer_is_the_class_activation_map():
