@@ -38,6 +38,8 @@ def read_boris(sheet: Sheet, finder: Finder) -> Iterator[Row]:
                 event = (observation, cells["subject"], cells["behavior"], *modifiers)
                 status = (cells.get("status") or cells.get("behavior type", "")).upper()
                 if status == "START":
+                    if event in begun:
+                        raise ValueError(f"'{cells['behavior']}' starts again, and has not stopped")
                     begun[event] = place, cells["time"]
                     continue
                 if status != "POINT" and event not in begun:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -15,6 +16,7 @@ from harjax.errors import HarjaxError, first_few
 from harjax.progress import note
 
 _TIME = re.compile(r"\d+(:\d\d)*(\.\d+)?|\d+(:\d\d){3}")
+_MEDIA_LINE = re.compile(r"#file:(.+?) -- offset: (\d+)")
 _TIME_HEADER = re.compile(r"(begin time|end time|duration) - .+")
 
 
@@ -68,7 +70,7 @@ def read_elan_columns(sheet: Sheet, finder: Finder) -> Iterator[Row]:
             if not (edges[0] and edges[1]):
                 raise ValueError("export ELAN's begin and end times, in a format other than time code")
             start, end = (edge.value(cells[edge.place], sheet.separator) for edge in (edges[0], edges[1]))
-            found = finder.anywhere(_video_of(cells[header.index("file")] if "file" in header else sheet.path.name))
+            found = finder.anywhere(_video_of(sheet, cells[header.index("file")] if "file" in header else ""))
         yield from (Row(place, *found, cells[at], span=(start, end)) for at in tiers if cells[at])
 
 
@@ -81,15 +83,26 @@ def is_elan_line(cells: Sequence[str]) -> bool:
 
 
 def read_elan_lines(sheet: Sheet, finder: Finder) -> Iterator[Row]:
+    rows = []
     for number, cells in sheet.lines:
         with reading(sheet.path, place := sheet.place(number)):
             if len(times := _exact_times(cells)) < 2:
                 raise ValueError("expected ELAN's tier, begin time, end time and annotation")
             files = [cell for cell in cells if cell.lower().endswith(".eaf")]
-            found = finder.anywhere(_video_of(files[0] if files else sheet.path.name))
+            found = finder.anywhere(_video_of(sheet, files[0] if files else ""))
             label = cells[cells.index(files[0]) - 1 if files else len(sheet.lines[0][1]) - 1]
         people = {} if _TIME.fullmatch(cells[1]) and "." in cells[1] else {"participant": cells[1]}
-        yield Row(place, *found, label or cells[0], span=(times[0], times[1]), identities=people if cells[1] else {})
+        rows.append(Row(place, *found, label, span=(times[0], times[1]), identities=people if cells[1] else {}))
+    tiers = [cells[0] for _, cells in sheet.lines]
+    labelled = {tier for tier, row in zip(tiers, rows, strict=True) if row.label}
+    kept = [
+        replace(row, label=row.label or tier)
+        for tier, row in zip(tiers, rows, strict=True)
+        if row.label or tier not in labelled
+    ]
+    if len(kept) < len(rows):
+        note(f"{sheet.path}: left out {len(rows) - len(kept):,} annotation(s) that are empty.")
+    yield from kept
 
 
 def _exact_times(cells: Sequence[str]) -> list[float]:
@@ -100,6 +113,15 @@ def _exact_times(cells: Sequence[str]) -> list[float]:
     return [parse_seconds(cell, "") for cell in clocks or decimals]
 
 
-def _video_of(annotations: str) -> str:
-    """An export names no video. ELAN calls its files after the video, unless told otherwise."""
-    return PurePosixPath(annotations.replace("\\", "/")).stem
+def names_media(cell: str) -> bool:
+    return cell.startswith("#file:")
+
+
+def _video_of(sheet: Sheet, annotations: str) -> str:
+    """An export may name its video at the top. If not, ELAN calls its files after the video, unless told otherwise."""
+    for match in filter(None, (_MEDIA_LINE.match(cells[0]) for cells in sheet.title)):
+        if not annotations and is_video(Path(match[1])):
+            if int(match[2]):
+                raise ValueError("its video has an offset, which these times may or may not hold. Give the .eaf file")
+            return unquote(match[1])
+    return PurePosixPath((annotations or sheet.path.name).replace("\\", "/")).stem

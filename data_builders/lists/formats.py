@@ -4,6 +4,7 @@ import json
 import mimetypes
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,18 @@ from harjax.data_builders.lists import activitynet, boris, elan, kinetics, label
 from harjax.data_builders.lists.columns import is_header
 from harjax.data_builders.lists.finder import Finder
 from harjax.data_builders.lists.mmaction2 import read_mmaction2
-from harjax.data_builders.lists.rows import Row
+from harjax.data_builders.lists.rows import Row, reading_json
 from harjax.data_builders.lists.sheets import Sheet, find_table
 from harjax.data_builders.lists.tables import read_table, with_header
 from harjax.data_builders.lists.workbooks import WORKBOOK_SUFFIXES, find_tables, read_workbook
 from harjax.errors import HarjaxError, first_few
+from harjax.progress import note
 from harjax.storage import read_text, require_short
 
 TEXT_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".list", ".lst"}
 LIST_SUFFIXES = {*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".json", ".eaf"}
 MAX_LINES = 2_000_000
+_MMACTION2_LINE = re.compile(r"[^,;|\t]*(\.\w+|[/\\][^,;|\t]*|\S +\d+) +\d+")
 
 # The first that knows a header reads the table.
 _TABLES: list[tuple[Callable[[Sequence[str]], bool], Callable[[Sheet, Finder], Iterable[Row]]]] = [
@@ -64,9 +67,7 @@ def read_rows(path: Path, finder: Finder) -> list[Row]:
         require_short(path)
         return list(elan.read_eaf(path, finder))
     if suffix in WORKBOOK_SUFFIXES:
-        sheets = read_workbook(path)
-        tables = find_tables(sheets, _is_any_header) or find_tables(sheets, lambda cells: sum(map(bool, cells)) > 1)
-        return [row for table in tables for row in _of_table(table, finder)]
+        return _of_workbook(path, finder)
     if suffix not in LIST_SUFFIXES:
         raise HarjaxError(f"{path} seems to be {_kind_of_file(path)}.")
     text = read_text(path)
@@ -74,8 +75,26 @@ def read_rows(path: Path, finder: Finder) -> list[Row]:
         return _of_json(path, text, finder)
     if text.count("\n") > MAX_LINES:
         raise HarjaxError(f"{path} has more than {MAX_LINES:,} lines, the limit for a list.")
-    table = find_table(path, text, _is_any_header) or find_table(path, text, _is_row)
+    table = find_table(path, text, _is_plain_header) or find_table(path, text, _is_any_header)
+    if not table and not _MMACTION2_LINE.fullmatch(text.lstrip().partition("\n")[0].rstrip()):
+        table = find_table(path, text, _is_row)
     return list(_of_table(table, finder) if table else read_mmaction2(path, text, finder))
+
+
+def _of_workbook(path: Path, finder: Finder) -> list[Row]:
+    sheets = read_workbook(path)
+    tables = find_tables(sheets, _is_any_header) or find_tables(sheets, lambda cells: sum(map(bool, cells)) > 1)
+    rows = {table.name: list(_of_table(table, finder)) for table in tables}
+    # A legend of ids and labels has a header like a list's.
+    legends = [name for name in rows if not any(is_video(row.path) or row.path.exists() for row in rows[name])]
+    if 0 < len(legends) < len(rows):
+        note(f"{path}: not using the sheet(s) {', '.join(map(repr, legends))}, which name no footage.")
+        rows = {name: each for name, each in rows.items() if name not in legends}
+    return [row for each in rows.values() for row in each]
+
+
+def _is_plain_header(cells: list[str]) -> bool:
+    return {"path", "label"} <= {cell.lower() for cell in cells}
 
 
 def _is_any_header(cells: list[str]) -> bool:
@@ -85,6 +104,8 @@ def _is_any_header(cells: list[str]) -> bool:
 
 def _is_row(cells: list[str]) -> bool:
     """Of a table with no known header. In MMAction2's lists, a path may hold a comma, and tabs may part the numbers."""
+    if elan.names_media(cells[0]):
+        return False
     if sum(map(bool, cells)) < 2 or (
         len(cells) in (3, 4) and not is_video(Path(cells[0])) and "".join(cells[1:]).isdecimal()
     ):
@@ -100,6 +121,8 @@ def _of_table(table: Sheet, finder: Finder) -> Iterable[Row]:
         return elan.read_elan_lines(table, finder)
     if len(first) in (7, 8) and all(re.fullmatch(r"[01]\.\d+", cell) for cell in first[2:6]):
         raise HarjaxError(f"{table.path} seems to be AVA's boxes around people, which harjax does not read. {_AS_CSV}.")
+    if first == [*map(str, range(len(first)))] and table.lines[1:] and not finder.at("0").exists():
+        return _of_table(replace(table, lines=table.lines[1:]), finder)  # pandas numbers columns that have no names
     name = next(filter(None, first))
     if (
         not any(is_video(Path(cell)) for cell in first)
@@ -120,11 +143,8 @@ def _of_json(path: Path, text: str, finder: Finder) -> list[Row]:
         raise HarjaxError(f"{path} is not valid JSON: {error}.") from error
     for name, (knows, read) in _JSON.items():
         if knows(content):
-            try:
+            with reading_json(path, name):
                 return list(read(path, content, finder))
-            except (KeyError, TypeError, AttributeError, ZeroDivisionError) as error:
-                fault = f"an entry has no {error}" if isinstance(error, KeyError) else str(error)
-                raise HarjaxError(f"{path} seems to be a list of {name}, but {fault}.") from error
     first = content[0] if isinstance(content, list) and content else content
     keys = list(first) if isinstance(first, dict) else []
     unknown = (

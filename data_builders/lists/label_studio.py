@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from harjax.data.sources import is_video
 from harjax.data_builders.grouping import kind_of
 from harjax.data_builders.lists.finder import Finder
-from harjax.data_builders.lists.rows import Row, reading
+from harjax.data_builders.lists.rows import Row, reading, reading_json
 from harjax.data_builders.lists.sheets import Sheet
 from harjax.progress import note
 
@@ -25,22 +25,25 @@ def is_label_studio(content: Any) -> bool:
 
 
 def is_label_studio_csv(header: Sequence[str]) -> bool:
-    return {"annotation_id", "annotator", "lead_time"} <= set(header)
+    """One with a path or times has been made into a user's own table."""
+    return {"annotation_id", "annotator", "lead_time"} <= set(header) and {"path", "start", "end"}.isdisjoint(header)
 
 
-def read_label_studio_csv(sheet: Sheet, finder: Finder) -> Iterator[Row]:
+def read_label_studio_csv(sheet: Sheet, finder: Finder) -> list[Row]:
     tasks = []
     for place, cells in sheet.records():
         with reading(sheet.path, place):
             tasks.append({name: json.loads(c) if re.match(r'\[?\{"', c) else c for name, c in cells.items() if c})
-    return read_label_studio(sheet.path, tasks, finder)
+    with reading_json(sheet.path, "Label Studio"):
+        return list(read_label_studio(sheet.path, tasks, finder))
 
 
 def read_label_studio(path: Path, content: Any, finder: Finder) -> Iterator[Row]:
     unlabelled = in_frames = 0
+    choices = _choice_fields([task for task in content if "data" not in task])
     for number, task in enumerate(content, start=1):
         with reading(path, place := f"task {task.get('id', number)}"):
-            data, values = _of_full_task(task) if "data" in task else _of_flat_task(task)
+            data, values = _of_full_task(task) if "data" in task else _of_flat_task(task, choices)
             rows = list(_rows(place, data, values, finder))
         unlabelled, in_frames = unlabelled + (not rows), in_frames + any(row.frames for row in rows)
         yield from rows
@@ -60,17 +63,26 @@ def _of_full_task(task: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
     return task["data"], truths[0] if truths else []
 
 
-def _of_flat_task(task: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+def _of_flat_task(task: dict[str, Any], choices: Sequence[str]) -> tuple[dict[str, Any], list[Any]]:
     """Its data and its results lie side by side, each under the name that the project gave it."""
-    values = [each for v in task.values() for each in (v if isinstance(v, list) else [v]) if isinstance(each, dict)]
+    return task, _results(task) or [{"choices": [task[name]]} for name in choices if isinstance(task.get(name), str)]
+
+
+def _results(task: dict[str, Any]) -> list[Any]:
+    return [each for v in task.values() for each in (v if isinstance(v, list) else [v]) if isinstance(each, dict)]
+
+
+def _choice_fields(tasks: Sequence[dict[str, Any]]) -> list[str]:
+    """They are the same for all tasks, or one that has no label would be labelled with its data."""
     texts = {
-        name.lower(): value
+        name.lower(): name
+        for task in tasks
         for name, value in task.items()
         if isinstance(value, str) and not _video_name(value) and not kind_of(name.lower())
         if name.lower() not in (*_BOOKKEEPING, *_RATES)
     }
-    choices = [texts[name] for name in ("choice", "label", "action") if name in texts][:1] or list(texts.values())
-    return task, values or [{"choices": [choice]} for choice in choices]
+    usual = [texts[name] for name in ("choice", "label", "action") if name in texts]
+    return usual[:1] or ([] if any(map(_results, tasks)) else list(texts.values()))
 
 
 def _rows(place: str, data: dict[str, Any], values: list[Any], finder: Finder) -> Iterator[Row]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from harjax.data.sources import FrameRange, is_video
 from harjax.data_builders.lists.finder import Finder
 from harjax.data_builders.lists.rows import Row, reading
+from harjax.errors import HarjaxError
 from harjax.video.images import FrameImages
 
 _SEVERAL_LABELS = "this is one of MMAction2's lists with several labels a video, and harjax takes one"
@@ -16,7 +17,7 @@ _SEVERAL_LABELS = "this is one of MMAction2's lists with several labels a video,
 def read_mmaction2(path: Path, text: str, finder: Finder) -> Iterator[Row]:
     lines = {number: line.strip() for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
     finder.start_from(name for line in lines.values() for name, _ in _readings(line))
-    fields = None
+    fields, offsets = None, list[float]()
     for number, line in lines.items():
         with reading(path, place := f"line {number}"):
             readings = _readings(line)
@@ -35,9 +36,12 @@ def read_mmaction2(path: Path, text: str, finder: Finder) -> Iterator[Row]:
             if footage.is_dir():
                 if len(values) != (fields := fields or len(values)):
                     raise ValueError(_SEVERAL_LABELS)
-                frames = _frames(len(FrameImages.in_folder(footage).images), [*map(int, values[:-1])])
+                frames = _frames(images := len(FrameImages.in_folder(footage).images), [*map(int, values[:-1])])
+                offsets += [int(values[0]) / max(images, 1)] * (fields == 3)
             row = Row(place, Path(name.replace("\\", "/")).as_posix(), footage, values[-1], frames=frames)
         yield row
+    if offsets and min(offsets) >= 0.9:  # so they are frame counts
+        raise HarjaxError(f"{path}: {_SEVERAL_LABELS}. If its lines hold offsets, all are at their folders' very ends.")
 
 
 def _readings(line: str) -> list[tuple[str, list[str]]]:

@@ -26,6 +26,16 @@ class Row:
 
 
 @contextmanager
+def reading_json(path: Path, tool: str) -> Iterator[None]:
+    """Turns the errors of an entry that has another shape into a message."""
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError, ZeroDivisionError) as error:
+        fault = f"an entry has no {error}" if isinstance(error, KeyError) else str(error)
+        raise HarjaxError(f"{path} seems to be a list of {tool}, but {fault}.") from error
+
+
+@contextmanager
 def reading(path: Path, place: str) -> Iterator[None]:
     """Turns a `ValueError` into a message that says where in the list the fault is."""
     try:

@@ -11,7 +11,7 @@ from pathlib import Path
 from harjax.data.sources import is_video
 from harjax.errors import HarjaxError
 
-SEPARATORS = ",;\t|"
+SEPARATORS = "\t;|,"
 TITLE_LINES = 50  # the most that may stand above the header
 
 Line = tuple[int, list[str]]  # its number, and its cells
@@ -52,8 +52,9 @@ class Sheet:
 def find_table(path: Path, text: str, is_first: Callable[[list[str]], bool]) -> Sheet | None:
     """The table that starts at the first line whose cells pass `is_first`, with the separator that makes it so."""
     title = list(itertools.islice(io.StringIO(text), TITLE_LINES))
+    separators = sorted(SEPARATORS, key=lambda separator: -sum(separator in line for line in title))
     for above, line in enumerate(title):
-        for separator in SEPARATORS:
+        for separator in separators:
             if separator in line and is_first(_roughly_split(line, separator)):
                 lines = list(_read_lines(path, text, above, separator))
                 return Sheet(path, lines, [_roughly_split(each, separator) for each in title[:above]], separator)

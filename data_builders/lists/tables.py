@@ -11,7 +11,7 @@ from harjax.data_builders.lists.columns import Columns, read_header
 from harjax.data_builders.lists.finder import Finder
 from harjax.data_builders.lists.rows import Row, reading
 from harjax.data_builders.lists.sheets import Sheet
-from harjax.data_builders.lists.times import doubtful_thousands
+from harjax.data_builders.lists.times import doubtful_thousands, may_be_a_time
 from harjax.data_builders.lists.workbooks import UNCOMPUTED
 from harjax.progress import note
 
@@ -23,6 +23,9 @@ def read_table(sheet: Sheet, finder: Finder) -> Iterator[Row]:
     header, body, top = sheet.header, list(sheet.body()), sheet.place(sheet.lines[0][0])
     with reading(sheet.path, top):
         columns = read_header(header, [cells for _, cells in body])
+        for cells in sheet.title:
+            if cells[max(columns.path, columns.label) :] and is_video(Path(cells[columns.path])):
+                raise ValueError(f"the row for {cells[columns.path]} stands above the header. Move it below")
     seconds = [[cells[column.place] for column in columns.times if column.unit == "seconds"] for _, cells in body]
     doubtful = doubtful_thousands(seconds, sheet.separator)
     if unused := [header[place] for place in columns.unused if header[place]]:
@@ -36,7 +39,8 @@ def read_table(sheet: Sheet, finder: Finder) -> Iterator[Row]:
             if not written:
                 raise ValueError("the path is empty")
             if doubtful and any(cells[column.place] == doubtful for column in columns.times):
-                raise ValueError(f"'{doubtful}' could be thousands or decimals. Drop its mark, or add a 0 after it")
+                whole = doubtful[:-4] + doubtful[-3:]
+                raise ValueError(f"'{doubtful}' could be thousands or decimals. Write {whole} or {doubtful}0")
             split = "" if columns.split is None else _cell(cells, columns.split)
             span, frames = _segment(header, cells, columns, sheet.separator)
             row = Row(
@@ -104,7 +108,7 @@ def _segment(
                 raise ValueError(f"the {column.name} '{cell}' disagrees with another column for the {column.role}")
     values = seconds if len(seconds) >= len(frames) else frames
     if not values:
-        if spare := [place for place in columns.spare if re.search(r"\d", cells[place])]:
+        if spare := [place for place in columns.spare if may_be_a_time(cells[place])]:
             raise ValueError(f"only the column '{header[spare[0]]}' has a time. Fill in the start and the end")
         return None, None
     start = values.get("start", 0.0)
@@ -120,7 +124,8 @@ def _refuse_split_time(cells: list[str], place: int, columns: Columns, width: in
     if not _WHOLE_SECONDS.fullmatch(cells[place]) or not re.fullmatch(r"\d{1,3}", following):
         return
     is_a_name = place + 1 in (columns.path, columns.label, *columns.identities.values()) and len(cells) == width
-    is_a_time = any(column.place == place + 1 and len(following) < 3 for column in columns.times)
+    is_pushed_on = any(map(_WHOLE_SECONDS.fullmatch, cells[place + 2 : place + 3]))  # the end, by one cell
+    is_a_time = is_pushed_on and any(column.place == place + 1 for column in columns.times)
     is_frames = any(column.place == place + 1 and column.unit == "frames" for column in columns.times)
     if not is_a_name and not is_frames and (is_a_time or len(following) == 3):
         raise ValueError(

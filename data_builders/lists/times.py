@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 Role = Literal["start", "end", "duration"]
@@ -19,7 +20,7 @@ _UNITS: dict[Unit, str] = {
     "seconds": "ssmsec|seconds?|secs?|s",
     "frames": "frames?",
 }
-_FILLER = "timestamp|time|segment|clip|action|event|number|index|idx|num|no|id|at|in|t"
+_FILLER = "timestamp|time|segment|clip|action|event|number|index|idx|num|no|id|at|in|ts|t"
 _PIECES = (*_ROLES.items(), ("filler", _FILLER), *_UNITS.items())
 _PIECE = re.compile("|".join(f"(?P<{name}>{words})" for name, words in _PIECES))
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):(?=[0-5]\d\b))?(\d+(?:[.,]\d*)?|[.,]\d+)")
@@ -29,19 +30,25 @@ _EXPONENT = re.compile(r"\d([.,]\d+)?[eE][-+]\d\d")
 _DECIMAL_MARKS = {",": ".", ";": ",", "": "."}  # that go with a separator; a workbook has none
 _BRIEFEST = 0.1  # seconds
 
-_EDGE_WORDS = re.compile(r"start|begin|onset|offset|finish|\b(end\w*|stop|from|to|until|first|last|in|out)\b")
-_TIME_WORDS = re.compile(
-    r"time|frame\b|\b(t|ts|tc|secs?|seconds?|ms|min|minutes?|segment|interval|range|span|moment)\b"
+_EDGE_WORDS = re.compile(
+    r"start|begin|onset|offset|finish|\b(end\w*|stop|until|d[eé]but|fin|anfang|von|bis|in[ií][cz]io|начало)\b|[開开]始"
 )
+# These speak of time only where the rest of the name does, as `first frame` does and `first name` does not.
+_WEAK_EDGES = {"from", "to", "first", "last", "in", "out"}
+_WEAK_TIMES = {"min", "max", "at", "pos", "position", "mark", "point", "cue", "seen", "video"}
+_TIME_WORDS = re.compile(r"time|frame\b|\b(t|ts|tc|secs?|seconds?|ms|minutes?|segment|interval|range|span|moment)\b")
+_CALENDAR_WORDS = re.compile(r"\b(date|day|month|year|created|updated|modified|uploaded|recorded|lead)\b")
 _LENGTH_WORDS = re.compile(r"duration|length|\b(dur|len|n?frames|seconds)\b|(n|num|total) ?frames|frame count")
 _OTHER_WORDS = re.compile(
     r"\b(count|n|nb|total|rate|fps|per|width|height|size|bytes|x|y|w|h|age|weight|score|confidence|fold|take|trial|code"
-    r"|date|day|month|year|created|updated|modified|uploaded|recorded|lead|unnamed|label|class|version)\b"
+    r"|unnamed|label|class|version|temp|temperature|lat|latitude|lon|lng|longitude)\b"
     r"|(?<!frame )\b(id|index)\b"
 )
 _MOMENT = r"\d+(?::\d\d)*(?:[.,]\d+)?\s*(?:s|ms|sec)?"
+_DATE = re.compile(r"\d{1,4}([-./])\d\d?\1\d{1,4}")
 _TIME_CELL = re.compile(
     rf"\d+(:\d\d)+([.,;]\d+)?|{_MOMENT}\s*(--?>?|\u2013|to|\.\.)\s*{_MOMENT}|[\[(]+{_MOMENT},.*[\])]"
+    r"|(\d+\s*h\s*)?\d+\s*m(in)?\s*[\d.]+\s*s"
 )
 
 
@@ -57,6 +64,8 @@ class TimeColumn(NamedTuple):
             if self.unit == "unstated" and ":" not in cell and cell != "0":
                 names = f"'{self.role}' for seconds, '{self.role} (ms)' or '{self.role} frame'"
                 raise ValueError(f"could be seconds, milliseconds or frames. Call the column {names}")
+            if cell.count(":") > 1 and re.search(r"(?<![hm:])mm?:ss", self.name):
+                raise ValueError("has more colons than minutes and seconds need. Write it as m:ss.mmm")
             if self.unit in ("seconds", "unstated"):
                 return parse_seconds(cell, separator)
             plain = cell.replace(",", "") if separator == "," and _EITHER.fullmatch(cell) else _plain(cell)
@@ -102,7 +111,9 @@ def doubtful_thousands(rows: Sequence[Sequence[str]], separator: str) -> str | N
         marked = [cell for cell in numbers if mark in _plain(cell)]
         if marked and all(map(_EITHER.fullmatch, marked)):
             pairs = ([float(cell.replace(",", ".")) for cell in row if _EITHER.fullmatch(cell)] for row in rows)
-            if len(marked) < len(numbers) or any(len(p) == 2 and abs(p[1] - p[0]) < _BRIEFEST for p in pairs):
+            others = [cell for cell in numbers if mark not in _plain(cell)]
+            is_mixed = bool(others) if separator in _DECIMAL_MARKS else not "".join(others or "0").isdecimal()
+            if is_mixed or any(len(pair) == 2 and abs(pair[1] - pair[0]) < _BRIEFEST for pair in pairs):
                 return marked[0]
     return None
 
@@ -110,20 +121,32 @@ def doubtful_thousands(rows: Sequence[Sequence[str]], separator: str) -> str | N
 def may_hold_times(name: str, cells: Sequence[str]) -> bool:
     """Of a column that is not otherwise understood. `cells` are some that are not empty."""
     words = _words(name)
-    if not any(re.search(r"\d", cell) for cell in cells):
+    if not any(map(may_be_a_time, cells)):
         return False
     if names_an_edge(name):
         return True
-    if _OTHER_WORDS.search(words) or re.search("duration|length", words):
+    if _CALENDAR_WORDS.search(words) or re.search("duration|length", words):
         return False
-    return bool(_TIME_WORDS.search(words)) or 2 * sum(bool(_TIME_CELL.fullmatch(cell)) for cell in cells) > len(cells)
+    timelike = [cell for cell in cells if _TIME_CELL.fullmatch(cell)]
+    if _OTHER_WORDS.search(words):
+        return 2 * sum(":" in cell for cell in timelike) > len(cells)
+    is_weakly_named = bool(words) and words != "video" and set(words.split()) <= _WEAK_TIMES
+    return is_weakly_named or bool(_TIME_WORDS.search(words)) or 2 * len(timelike) > len(cells)
+
+
+def may_be_a_time(cell: str) -> bool:
+    """It has a number, and is neither a date nor a name such as site1."""
+    return bool(re.search(r"\d", cell)) and not _DATE.fullmatch(cell) and not re.fullmatch(r"[^\W\d]{2,}\d+", cell)
 
 
 def names_an_edge(name: str) -> bool:
     """Whether it speaks of a start or an end, perhaps with a slip."""
     words = _words(name)
-    if re.search(r"\bin (s|sec\w*|ms|frames|bytes|[kmg]b|px|pixels|years|cm|kg)\b", words):
+    if re.search(r"\bin (s|sec\w*|ms|frames)\b", words):
         words = words.replace(" in ", " ")
+    rest = set(words.split()) - _WEAK_EDGES
+    if len(rest) < len(set(words.split())) and (_TIME_WORDS.search(words) or rest <= {*_WEAK_TIMES, "s", "h", "hour"}):
+        return True
     return bool(_EDGE_WORDS.search(words) or difflib.get_close_matches(words, ["start", "end"], cutoff=0.8))
 
 
@@ -132,13 +155,15 @@ def names_a_length(name: str) -> bool:
 
 
 def may_be_start_and_end(names: Sequence[str], pairs: Sequence[tuple[str, str]]) -> bool:
-    """Two columns of numbers side by side, the second always the greater, whatever language names them."""
-    if any(_OTHER_WORDS.search(_words(name)) or names_a_length(name) for name in names):
+    """Two columns of numbers side by side, the second nearly always the greater, whatever language names them."""
+    words = " ".join(map(_words, names))
+    if _OTHER_WORDS.search(words) or _CALENDAR_WORDS.search(words) or any(map(names_a_length, names)):
         return False
-    try:
-        return bool(pairs) and all(parse_seconds(first, "") < parse_seconds(second, "") for first, second in pairs)
-    except ValueError:
-        return False
+    steps = []
+    for first, second in pairs:
+        with suppress(ValueError):
+            steps.append(parse_seconds(second, "") - parse_seconds(first, ""))
+    return 2 * sum(step > 0 for step in steps) >= len(pairs) > 0 and 10 * sum(step < 0 for step in steps) < len(steps)
 
 
 def _plain(cell: str) -> str:

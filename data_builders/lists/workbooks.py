@@ -61,11 +61,14 @@ def _load(path: Path, values: bool) -> Any:
 
 
 def _lines(written: Any, computed: Any) -> list[Line]:
+    # Someone who types 1:30 sees 1:30, though the spreadsheet has stored an hour and a half. But if a format hides
+    # some time's seconds, it was given to true times afterwards.
+    as_typed = not any(_seconds(cell.value) % 60 and "s" not in _format(cell) for cell in computed._cells.values())
     # `iter_rows` would make a cell for each of a million rows that were only formatted.
     texts = {
         place: UNCOMPUTED
         if cell.value is None and cell.data_type == "n" and written._cells[place].value
-        else _text(cell)
+        else _text(cell, as_typed)
         for place, cell in computed._cells.items()
         if place[1] <= _MOST_COLUMNS
     }
@@ -77,15 +80,23 @@ def _lines(written: Any, computed: Any) -> list[Line]:
     return [(row, [texts.get((row, column), "") for column in columns]) for row in sorted({row for row, _ in filled})]
 
 
-def _text(cell: Any) -> str:
-    value, form = cell.value, getattr(cell, "number_format", "").lower()
+def _format(cell: Any) -> str:
+    return str(getattr(cell, "number_format", "")).lower()
+
+
+def _seconds(value: Any) -> float:
+    """0 for what is no time."""
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
-    if isinstance(value, datetime.timedelta):
-        minutes, seconds = divmod(round(value.total_seconds(), 3), 60)
-        hours, minutes = divmod(int(minutes), 60)
-        # Someone who types 1:30 sees 1:30, though the spreadsheet has stored an hour and a half.
-        return f"{hours}:{minutes:02d}" + (f":{seconds:06.3f}".removesuffix(".000") if "s" in form or seconds else "")
+    return round(value.total_seconds(), 3) if isinstance(value, datetime.timedelta) else 0
+
+
+def _text(cell: Any, as_typed: bool) -> str:
+    value, form = cell.value, _format(cell)
+    if isinstance(value, datetime.time | datetime.timedelta):
+        minutes, seconds = divmod(_seconds(value), 60)
+        shown = "{}:{:02d}".format(*divmod(int(minutes), 60))
+        return shown if as_typed and "s" not in form else f"{shown}:{seconds:06.3f}".removesuffix(".000")
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

@@ -77,6 +77,7 @@ def test_boris(listed, text):
     [
         (AGGREGATED.replace("#1:", "#1:T:/lab/b.mp4;"), "several files in a row"),
         (TABULAR.replace("rear,STOP", "rear,POINT"), "line 6: 'rear' starts, and never stops"),
+        (TABULAR.replace("m2,rear,START", "m1,groom,START"), "line 6: 'groom' starts again"),
         (AGGREGATED.replace("10.0", "12.0"), "from -1 to 0.5"),
         (AGGREGATED + "o2,,0,25,m1,rear,STATE,1,2,T:/ward/a.mp4\n", "could be either"),
     ],
@@ -110,7 +111,8 @@ def test_elans_own_file(listed, tmp_path):
     ("name", "text"),
     [
         ("a.txt", "gesture\t\t00:00:01.000\t1.0\t00:00:02.500\t2.5\t00:00:01.500\t1.5\twave\n"),
-        ("a.txt", "gesture\t1.0\t2.5\twave\n"),
+        ("a.txt", "gesture\t1.0\t2.5\twave\ngesture\t3.0\t4.0\t\n"),
+        ("b.txt", '"#file:///C:/lab/a.mp4 -- offset: 0, duration: 00:01:00.000"\n\ngesture\t1.0\t2.5\twave\n'),
         ("all.txt", "gesture\t\t1.0\t2.5\t1.5\twave\ta.eaf\tC:/lab/a.eaf\n"),
         ("a.txt", "Begin Time - msec\tEnd Time - msec\tDuration - msec\tgesture\tgaze\n1000\t2500\t1500\twave\t\n"),
         ("all.csv", '"Begin Time - ss.msec","End Time - ss.msec","gesture","File"\n1.0,2.5,"wave","a.eaf"\n'),
@@ -118,6 +120,18 @@ def test_elans_own_file(listed, tmp_path):
 )
 def test_elans_exports(listed, name, text):
     assert listed(text, name) == [("a.mp4", "wave", (1, 2.5))]
+
+
+def test_an_export_whose_video_has_an_offset_is_refused(listed):
+    with pytest.raises(HarjaxError, match="has an offset"):
+        listed('"#file:///a.mp4 -- offset: 2000, duration: 9"\ngesture\t1.0\t2.5\twave\n', "a.txt")
+
+
+def test_label_studios_data_is_never_a_label(listed):
+    header = "annotation_id,annotator,lead_time,source,video,choice\n"
+    assert listed(f"{header}1,1,3,youtube,a.mp4,walk\n2,1,3,youtube,b.mp4,\n") == [("a.mp4", "walk")]
+    with pytest.raises(HarjaxError, match="an entry has no 'end'"):
+        listed(header + '1,1,3,youtube,a.mp4,"[{""ranges"": [{""start"": 1}], ""timelinelabels"": [""x""]}]"\n')
 
 
 def task(video, *annotations, **data):
@@ -160,6 +174,7 @@ def test_what_label_studio_leaves_in_doubt_is_refused(listed, annotations, cause
         ("take 2 12 3", [("take 2", "3", range(12))]),
         ("take 2 0 5 3\ntake 2 12 8 4", [("take 2", "3", range(5)), ("take 2", "4", range(12, 20))]),
         ("take 2 20 1 3", "several labels"),
+        ("take 2 18 1 3", "several labels"),
         ("take 2 20 1 3 5", "several labels"),
         ("take 2 20 1\ntake 2 9 1 3", "several labels"),
     ],

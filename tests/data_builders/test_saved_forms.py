@@ -129,3 +129,37 @@ def test_marks_for_thousands_are_never_taken_for_decimals(listed, cells, span):
     else:
         with pytest.raises(HarjaxError, match=r"line 2: .* could be thousands or decimals"):
             listed(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a.mp4 0\nb.mp4\t1\n", [("a.mp4", "0"), ("b.mp4", "1")]),
+        ("Video, class\npath,label\na.mp4,x\n", [("a.mp4", "x")]),
+        ("0,1\na.mp4,x\n", [("a.mp4", "x")]),
+        (
+            "a;Holding it, then dropping it\nb;Pushing\n",
+            [("a.mp4", "Holding it, then dropping it"), ("b.mp4", "Pushing")],
+        ),
+        ("path\tlabel\tstart\tend\na.mp4\tx\t1.250\t3\n", [("a.mp4", "x", (1.25, 3))]),
+        ("path,label,end,annotator,annotation_id,lead_time\na.mp4,x,2,1,1,9\n", [("a.mp4", "x", (0, 2))]),
+    ],
+)
+def test_a_list_that_resembles_another_kind(listed, text, expected):
+    assert listed(text) == expected
+
+
+def test_a_row_that_was_sorted_above_the_header_is_not_taken_for_a_title(listed):
+    with pytest.raises(HarjaxError, match=r"the row for a\.mp4 stands above the header"):
+        listed("a.mp4,x\npath,label\nb.mp4,y\n")
+
+
+def test_a_workbook_with_a_legend_and_times_whose_seconds_are_hidden(listed, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["path", "label", "start", "end"], ["a.mp4", "x", datetime.time(0, 1), datetime.time(0, 1, 30)]):
+        book.active.append(row)
+    book.active["C2"].number_format = book.active["D2"].number_format = "h:mm"
+    book.create_sheet("Legend").append(["id", "label"])
+    book["Legend"].append([1, "x"])
+    book.save(tmp_path / "list.xlsx")
+    assert listed(None, "list.xlsx") == [("a.mp4", "x", (60, 90))]
