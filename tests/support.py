@@ -23,6 +23,8 @@ TINY = {
     "train.dtype": "float32",
 }
 _BITS = 8
+# Folds follow the files' hashes. With its macroblock tree, x264 gives small frames other bytes from run to run.
+_X264 = {"crf": "12", "preset": "veryfast", "mbtree": "0"}
 
 
 def write_video(
@@ -34,7 +36,7 @@ def write_video(
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file, av.open(file, "w", format=container) as output:
-        options = {"crf": "12", "preset": "veryfast"} if codec == "libx264" else {}
+        options = dict(_X264) if codec == "libx264" else {}
         frames = [f if isinstance(f, av.VideoFrame) else av.VideoFrame.from_ndarray(f, "rgb24") for f in frames]
         stream = output.add_stream(codec, rate=rate, options=options)
         encoder = stream.codec_context
