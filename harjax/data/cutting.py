@@ -14,7 +14,7 @@ from harjax.data.codec import encode_picture, pixels_of
 from harjax.data.index import Span, Stream, VideoInfo
 from harjax.data.signatures import Sketcher
 from harjax.video.damage import describe_damage, is_ruined
-from harjax.video.footage import Footage, VideoError
+from harjax.video.footage import Footage, FrameError, VideoError
 from harjax.video.timing import resample, tick_at
 
 _OVERSHOOT_SECONDS = 1.0  # lists round their last time up
@@ -45,6 +45,7 @@ class SpooledStream:
         self._places: list[tuple[int, int]] = []  # each row's offset and size
         self._ticks: list[int] = []  # of each row
         self._lost: list[int] = []  # the ticks whose frames cannot be decoded
+        self._causes: dict[int, str] = {}  # for those of them that are images
         self._sketcher = Sketcher()
         self._start, self._end = 0.0, 0  # the first frame's time, and the tick after the last frame
         self._problem: str | None = None
@@ -67,7 +68,11 @@ class SpooledStream:
                     elif frame is None:
                         self._lost.append(tick)
                     else:
-                        self._add(tick, pixels_of(reader, frame, stream), stream)
+                        try:
+                            self._add(tick, pixels_of(reader, frame, stream), stream)
+                        except FrameError as error:
+                            self._lost.append(tick)
+                            self._causes[tick] = f" ({error.reason})"
         except VideoError as error:
             self._problem = error.reason
 
@@ -80,7 +85,8 @@ class SpooledStream:
                 return Cut(range(0), f"it runs past the end of the recording, at {self._end / self._fps:.1f} s")
         rows = range(bisect_left(self._ticks, first), bisect_left(self._ticks, end))
         if lost := bisect_left(self._lost, end) - bisect_left(self._lost, first):
-            return Cut(range(0) if is_ruined(lost, len(rows)) else rows, describe_damage(lost, len(rows)))
+            cause = self._causes.get(self._lost[bisect_left(self._lost, first)], "")
+            return Cut(range(0) if is_ruined(lost, len(rows)) else rows, describe_damage(lost, len(rows)) + cause)
         if rows:
             return Cut(rows)
         is_early = end <= tick_at(self._start, self._start, self._fps)

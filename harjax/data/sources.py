@@ -14,7 +14,7 @@ from harjax.progress import note
 from harjax.video.containers import VIDEO_SUFFIXES
 from harjax.video.decode import VideoFile
 from harjax.video.footage import Footage
-from harjax.video.keypoints import Keypoints, has_video_beside, is_keypoints, keypoints_beside
+from harjax.video.keypoints import Keypoints, is_keypoints, keypoints_beside, video_beside
 
 ARCHIVE_SUFFIXES = {".zip", ".rar", ".7z", ".tar", ".gz", ".tgz", ".bz2", ".xz"}
 _SIDECAR_SUFFIXES = {".csv", ".json", ".md", ".txt", ".xgtf", ".mat", ".eaf", ".xlsx"}
@@ -115,7 +115,7 @@ def note_left_out(paths: Iterable[Path], reason: str) -> None:
 
 
 def _is_sidecar(path: Path) -> bool:
-    return path.suffix.lower() in _SIDECAR_SUFFIXES or (is_keypoints(path) and has_video_beside(path))
+    return path.suffix.lower() in _SIDECAR_SUFFIXES or bool(is_keypoints(path) and video_beside(path))
 
 
 def stream_of(footage: Footage) -> dict[Stream, Footage]:

@@ -12,7 +12,7 @@ from harjax.run import Run
 from harjax.video.clips import ArrayClip, Clip, ConformedClip, FileClip
 from harjax.video.decode import VideoFile
 from harjax.video.files import footage_at
-from harjax.video.keypoints import Keypoints, footage_or_keypoints, keypoints_beside
+from harjax.video.keypoints import Keypoints, footage_or_keypoints, keypoints_beside, video_beside
 from harjax.video.layouts import as_skeletons
 from harjax.video.timing import is_frame_rate
 
@@ -27,6 +27,8 @@ def open_clip(video: Source, fps: float | None, run: Run) -> tuple[Clip, Stream]
         footage = footage_or_keypoints(Path(video)) if takes_keypoints else footage_at(Path(video))
         if isinstance(footage, VideoFile) and "keypoints" in run.streams and (beside := keypoints_beside(footage)):
             return FileClip(beside, run.fps, run.short_side), "keypoints"  # as `prepare` would take them
+        if isinstance(footage, Keypoints) and not fps and (source := video_beside(footage.path)):
+            return FileClip(Keypoints(footage.path, VideoFile(source)), run.fps, run.short_side), "keypoints"
         clip = FileClip(footage, run.fps, run.short_side)
         if isinstance(footage, Keypoints):
             return ConformedClip(clip, fps or run.fps, run.fps, None), "keypoints"

@@ -98,7 +98,7 @@ class VideoReader:
 
     def picture(self, frame: av.VideoFrame) -> np.ndarray:
         assert self._converter
-        is_deep = frame.format.name.startswith("gray16") and self._file
+        is_deep = frame.format.name.startswith(("gray14", "gray16", "grayf32")) and self._file
         return self._converter.picture(frame, self._levels if is_deep else None)
 
     def planes(self, frame: av.VideoFrame) -> list[np.ndarray] | None:
@@ -118,8 +118,9 @@ class VideoReader:
         for packet in self._packets:
             if not (skipping := not packet.is_keyframe and (skipping or self.key_frames_only)):
                 try:
-                    yield from map(self._checked, packet.decode())
-                    continue
+                    if packet.size:
+                        yield from map(self._checked, packet.decode())
+                        continue
                 except av.FFmpegError:
                     if self._is_live or not (self._converter or packet.is_keyframe or self._starts_whole):
                         continue  # a recorded stream may start between two key frames

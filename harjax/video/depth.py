@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 _WHITES = (255, 1023, 4095, 16_383, 65_535)  # sensors have 8 to 16 bits, whatever type holds them
+_MOST_BLANK = 0.1  # of a picture, for zeros to mean no reading, as in a border
 _LEAST_USED = 0.25  # of that range; a clip that uses less, as a thermal camera's does, is stretched
 
 
@@ -24,6 +25,8 @@ class Levels(NamedTuple):
             # One dead or hot pixel must not set the scale.
             values = cv2.medianBlur(picture.astype(np.float32), 3)
             values = values[np.isfinite(values)]
+            if np.count_nonzero(values) > (1 - _MOST_BLANK) * values.size:
+                values = values[values != 0]
             low, high = min(low, values.min(initial=np.inf)), max(high, values.max(initial=-np.inf))
         white = next((white for white in whites if high <= white), high)
         if low >= high:

@@ -23,6 +23,10 @@ class VideoError(HarjaxError):
         self.reason = reason
 
 
+class FrameError(VideoError):
+    """One frame image cannot be read, and the others may be whole."""
+
+
 class Reader(Protocol):
     """Open footage. It gives raw frames, and only those that reach `picture` pay for conversion."""
 

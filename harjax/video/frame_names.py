@@ -1,5 +1,6 @@
 """Which of a folder's images are a clip's frames, and in what order, going by their names."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,9 +14,10 @@ _FLOW = re.compile(r"(?<![a-z])(optical|opt)?flow")
 _AXIS = re.compile(r"(?<![a-z])(?:flow)?[xyuv](?![a-z])")
 _OTHER_AXIS = str.maketrans("xyuv", "yxvu")
 _NUMBER = re.compile(r"(?:(?:^|(?<=[_ ]))-)?\d+")
+_MINUS = re.compile(r"(^|[_ ])-\d")
 _DECIMAL = re.compile(r"(\d+)[.,](\d+)(?![.,]?\d)")
 _YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)([-._])(\d\d?)\2((?:19|20)\d\d)(?!\d)")
-_TWELVE_HOURS = re.compile(r"(?<!\d)(\d\d?)((?:[-._:]\d+)+)\s?([ap])m(?![a-z])")
+_TWELVE_HOURS = re.compile(r"(?<!\d)(0?\d|1[0-2])(([-._:])\d\d(?:\3\d\d)?(?:[-._:,]\d{3,6})?)[-_\s]?([ap])m(?![a-z])")
 
 
 def natural_order(name: str) -> str:
@@ -69,19 +71,19 @@ def _is_flow(name: str, names: Iterable[str]) -> bool:
 
 def _in_order(images: Sequence[Path]) -> list[Path]:
     stems = [path.stem.lower() for path in images]
-    # 0.25 comes before 0.5, but nobody writes a time as 1.10 beside 1.9: those are counted.
     fractions = {match[2] for stem in stems for match in _DECIMAL.finditer(stem)}
-    are_decimals = not any(len(digits) > 1 and digits.endswith("0") for digits in fractions)
+    are_decimals = not _are_counted(fractions, stems)
+    is_signed = not all(_MINUS.search(stem) for stem in stems)  # a dash in every name is no minus
     is_day_first = not any(int(match[3]) > 12 for stem in stems for match in _YEAR_LAST.finditer(stem))
     width = max(map(len, fractions), default=0)
 
     def number(text: str) -> Decimal:
-        whole, _, fraction = text.replace(",", ".").partition(".")
+        whole, _, fraction = text.lstrip("" if is_signed else "-").replace(",", ".").partition(".")
         return Decimal(f"{whole}.{fraction if are_decimals else fraction.zfill(width)}")
 
     def parts(stem: str) -> list[str | Decimal]:
         stem = _YEAR_LAST.sub(r"\4/\3/\1" if is_day_first else r"\4/\1/\3", stem)
-        stem = _TWELVE_HOURS.sub(lambda match: f"{int(match[1]) % 12 + 12 * (match[3] == 'p')}{match[2]}", stem)
+        stem = _TWELVE_HOURS.sub(lambda match: f"{int(match[1]) % 12 + 12 * (match[4] == 'p')}{match[2]}", stem)
         pieces = re.split(rf"({_NUMBER.pattern}(?:[.,]\d+(?![.,]?\d))?)", stem)
         return [number(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
@@ -91,3 +93,10 @@ def _in_order(images: Sequence[Path]) -> list[Path]:
     if len(set(map(tuple, numbers))) == len(keys) and len(set(map(len, numbers))) == 1:
         keys = numbers
     return [path for _, path in sorted(zip(keys, images, strict=True))]
+
+
+def _are_counted(fractions: set[str], stems: Sequence[str]) -> bool:
+    """0.25 comes before 0.5, but nobody writes times as 1.9 and 1.10, or as 1.1, 1.6 and 1.11."""
+    steps = {second - first for first, second in itertools.pairwise(sorted(map(int, fractions)))}
+    are_even = len(fractions) > 2 and len(steps) == 1 and len({_DECIMAL.sub(r"\1", stem) for stem in stems}) == 1
+    return are_even or any(len(digits) > 1 and digits.endswith("0") for digits in fractions)

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, ImageSequence, UnidentifiedImageError
 
 from harjax.video.depth import Levels
-from harjax.video.footage import VideoError, file_sha256, require_readable, require_sane_size
+from harjax.video.footage import FrameError, VideoError, file_sha256, require_readable, require_sane_size
 from harjax.video.frame_names import frames_among, is_image, second_series
 from harjax.video.resize import capped_size, resize
 from harjax.video.timing import measure_rate, steady
@@ -51,7 +51,8 @@ class FrameImages:
         return nullcontext(_FolderReader(self, short_side))
 
     def sha256(self) -> str:
-        return hashlib.sha256("".join(map(file_sha256, self.images)).encode()).hexdigest()
+        written = [path for path in self.images if not path.is_file() or path.stat().st_size]  # an empty one is damage
+        return hashlib.sha256("".join(map(file_sha256, written)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class _ImageReader:
 class _FolderReader(_ImageReader):
     def __init__(self, footage: FrameImages, short_side: int | None) -> None:
         self._footage, self.rate = footage, footage.rate
-        super().__init__(lambda: map(self._load, footage.images), short_side)
+        super().__init__(self._whole_images, short_side)
 
     def frames(self) -> Iterator[Path]:
         return iter(self._footage.images)
@@ -111,11 +112,21 @@ class _FolderReader(_ImageReader):
     def picture(self, frame: Path) -> np.ndarray:
         return self._shown(self._load(frame))
 
+    def _whole_images(self) -> Iterator[np.ndarray]:
+        errors = []
+        for path in self._footage.images:
+            try:
+                yield self._load(path)
+            except FrameError as error:
+                errors.append(error)
+        if len(errors) == len(self._footage.images):
+            raise errors[0]
+
     def _load(self, path: Path) -> np.ndarray:
         try:
             return _still_pixels(path)
         except VideoError as error:
-            raise VideoError(self._footage.path, f"frame {path.name}: {error.reason}") from error
+            raise FrameError(self._footage.path, f"frame {path.name}: {error.reason}") from error
 
 
 class _AnimationReader(_ImageReader):
@@ -143,7 +154,9 @@ class _AnimationReader(_ImageReader):
             has_cover = bool(image.info.get("default_image"))  # which only viewers without animation show
             for page in itertools.islice(ImageSequence.Iterator(image), has_cover, None):
                 require_sane_size(self._path, page.height, page.width)
-                pixels, delay = _pixels(page), page.info.get("duration", 0) / 1000
+                is_deep = image.format == "TIFF" and _is_deep_colour(image)
+                pixels = _deep_pixels(self._path, page.tell()) if is_deep else _pixels(page)
+                delay = page.info.get("duration", 0) / 1000
                 yield None if image.format == "TIFF" else delay if delay > _LEAST_DELAY else _DEFAULT_DELAY, pixels
 
 
@@ -181,13 +194,24 @@ def _still_pixels(path: Path) -> np.ndarray:
         with _opened(path) as image:
             if _has_more_frames(image):
                 raise VideoError(path, "it is animated, so it is a video of its own")
-            if image.mode.startswith(("I", "F")) or not any(";16" in str(tile.args) for tile in image.tile):
+            if not _is_deep_colour(image):
                 return _pixels(image)
     except VideoError as error:
         if not isinstance(error.__cause__, UnidentifiedImageError) or path.suffix.lower() not in (".tif", ".tiff"):
             raise
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
-    if pixels is None:
+    return _deep_pixels(path)
+
+
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    tiles: list[Any] = image.tile
+    is_deep = any(";16" in str(tile.args) or (tile.codec_name == "ppm" and tile.args[-1] > 255) for tile in tiles)
+    return is_deep and image.mode[0] not in "IF"
+
+
+def _deep_pixels(path: Path, page: int = 0) -> np.ndarray:
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+    is_read, pages = cv2.imdecodemulti(np.memmap(path, mode="r"), flags, range=(page, page + 1))
+    if not is_read:
         raise VideoError(path, "it is damaged, too large or no image")
-    require_sane_size(path, *pixels.shape[:2])
+    require_sane_size(path, *(pixels := pages[0]).shape[:2])
     return np.ascontiguousarray(np.broadcast_to(np.atleast_3d(pixels)[..., ::-1], (*pixels.shape[:2], 3)))

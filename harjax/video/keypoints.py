@@ -15,7 +15,7 @@ from harjax.video.containers import VIDEO_SUFFIXES
 from harjax.video.files import footage_at
 from harjax.video.footage import Footage, VideoError, file_sha256, require_readable
 from harjax.video.frame_names import natural_order
-from harjax.video.layouts import as_skeletons, has_scaled_axes
+from harjax.video.layouts import SkeletonsIn3DError, as_skeletons, has_scaled_axes
 from harjax.video.pairing import times_of_rows
 from harjax.video.skeleton import JOINTS
 from harjax.video.timing import steady
@@ -87,16 +87,17 @@ def keypoints_beside(video: Footage) -> Keypoints | None:
     return None
 
 
-def has_video_beside(path: Path) -> bool:
+def video_beside(path: Path) -> Path | None:
     stem = path.name if path.is_dir() else path.stem
-    return any(path.with_name(stem + ending).exists() for each in VIDEO_SUFFIXES for ending in (each, each.upper()))
+    paths = (path.with_name(stem + ending) for each in sorted(VIDEO_SUFFIXES) for ending in (each, each.upper()))
+    return next(filter(Path.exists, paths), None)
 
 
 def holds_keypoints(path: Path) -> bool:
     try:
         Keypoints(path).open()
-    except VideoError:
-        return False
+    except VideoError as error:
+        return isinstance(error.__cause__, SkeletonsIn3DError)  # which are refused by name
     return True
 
 

@@ -14,7 +14,14 @@ _LAYOUTS = {
 }
 _HEADROOM = 1.25  # the frame's height, in heights of all that the people reach
 _HIGHEST_SCORE = 1.3  # some estimators' scores pass 1
-_3D = "these look like 3D skeletons, as {}. Give the joints' places in the picture, as x, y and a score"
+_HIGHEST_RAW_SCORE, _LEAST_PIXELS = 10, 20  # and RTMPose's are not scaled at all, beside places in pixels
+
+
+class SkeletonsIn3DError(ValueError):
+    def __init__(self, sign: str) -> None:
+        super().__init__(
+            f"these look like 3D skeletons, as {sign}. Give the joints' places in the picture, as x, y and a score"
+        )
 
 
 def as_skeletons(array: np.ndarray, time_is_first: bool = False, aspect: float = 1.0) -> np.ndarray:
@@ -61,7 +68,7 @@ def _from_mediapipe(array: np.ndarray, aspect: float) -> np.ndarray:
     """Its values are x, y, a depth about the hips, visibility and presence. Users also save x, y and visibility."""
     people = array[np.isfinite(array).all((-1, -2)) & array.any((-1, -2))]
     if len(people) and np.abs(people[:, 23:25, :2].mean(1)).max() < 0.05 * np.abs(people[..., :2]).max():
-        raise ValueError(_3D.format("MediaPipe's world landmarks are measured from the hips"))
+        raise SkeletonsIn3DError("MediaPipe's world landmarks are measured from the hips")
     has_depth = array.shape[-1] > 3 or (people[..., 2:] < 0).any()
     flat = (np.delete(array[..., :4], 2, -1) if has_depth else array).astype(np.float32)
     if len(people) and np.median(np.abs(people[..., :2])) < 1.5:  # or they are in pixels already
@@ -75,10 +82,9 @@ def _require_scores(joints: np.ndarray) -> None:
     if np.isin(scores, (0, 1, 2)).all():
         return
     is_centred = np.mean(joints[:, :2] < 0) > 0.1  # as places in a room are, and places in a picture seldom
-    if np.mean((scores < 0) | (scores > (1 if is_centred else _HIGHEST_SCORE))) > 0.1:
-        raise ValueError(
-            _3D.format(f"their third value runs from {scores.min():.3g} to {scores.max():.3g}, not 0 to 1")
-        )
+    highest = _HIGHEST_RAW_SCORE if np.median(joints[:, :2]) > _LEAST_PIXELS else _HIGHEST_SCORE
+    if np.mean((scores < 0) | (scores > (1 if is_centred else highest))) > 0.1:
+        raise SkeletonsIn3DError(f"their third value runs from {scores.min():.3g} to {scores.max():.3g}, not 0 to 1")
 
 
 def _require_openposes_order(joints: np.ndarray) -> None:
@@ -87,4 +93,4 @@ def _require_openposes_order(joints: np.ndarray) -> None:
         np.linalg.norm(joints[:, :, a, :2] - joints[:, :, b, :2], axis=-1) for a, b in ((0, 14), (1, 8))
     )
     if np.sum(nose_to_eye > 1.5 * neck_to_hip) > 0.7 * np.isfinite(nose_to_eye + neck_to_hip).sum():
-        raise ValueError("its 25 joints seem to be in Kinect's order, and only OpenPose's BODY_25 is read")
+        raise SkeletonsIn3DError("their 25 joints are in Kinect's order, and not in OpenPose's")

@@ -11,6 +11,7 @@ from av.format import Flags
 from av.video.stream import VideoStream
 
 from harjax.video import timing
+from harjax.video.holes import Holes
 
 # The rate is measured on packets that are read ahead, and then decoded as usual.
 _FEW_PACKETS, _MOST_PACKETS, _MOST_BYTES = 32, 3000, 32 << 20
@@ -23,6 +24,7 @@ class Packets:
 
     def __init__(self, container: InputContainer, stream: VideoStream, is_live: bool) -> None:
         self._container, self._stream = container, stream
+        self._holes = Holes(container, stream)
         self._coming, self._ahead = self._demux(), deque[av.Packet]()
         self._error: av.FFmpegError | None = None
         self._is_raw = Flags.no_timestamps in Flags(container.format.flags)
@@ -35,6 +37,10 @@ class Packets:
         self.origin = None if is_live or container.start_time is None else container.start_time / av.time_base
 
     def __iter__(self) -> Iterator[av.Packet]:
+        """An empty packet stands for a frame that is lost."""
+        return self._holes.filled(self._read(), 1 / (self.rate * self._unit or 1))
+
+    def _read(self) -> Iterator[av.Packet]:
         while self._ahead:
             yield self._ahead.popleft()
         yield from self._coming
@@ -61,7 +67,7 @@ class Packets:
         """An error is kept until the packets before it have been used."""
         end = 0
         try:
-            for packet in self._container.demux(self._stream):
+            for packet in self._holes.demux():
                 if packet.size:
                     end = (packet.pos or 0) + packet.size
                     yield packet

@@ -31,11 +31,14 @@ def times_of_rows(video: Footage, rows: int, may_stop_early: bool = False) -> li
     if len((found := frame_times(video)).times) != rows:
         found = frame_times(video, decode=True)
     times, rate = found.times, found.rate or 1
+    if may_stop_early and rows < len(times):
+        return list(times[:rows])
     slack = max(2, rows // 50)  # decoders differ a little at a video's ends
-    if abs(len(times) - rows) <= slack or (may_stop_early and rows < len(times)):
-        return [found.of(row, rate) for row in range(rows)]
     # A tool that reads through the `ffmpeg` command gets frames repeated or dropped to a steady rate.
-    for start in (times[0], 0):
-        if abs((times[-1] - start) * rate + 1 - rows) <= slack:
-            return [start + row / rate for row in range(rows)]
+    misfits = {start: abs(round((times[-1] - start) * rate) + 1 - rows) for start in (times[0], 0)}
+    start = min(misfits, key=misfits.__getitem__)
+    if abs(len(times) - rows) <= min(slack, misfits[start]):
+        return [found.of(row, rate) for row in range(rows)]
+    if misfits[start] <= slack:
+        return [start + row / rate for row in range(rows)]
     raise ValueError(f"it has {rows:,} frames, and {video.path.name} has {len(times):,}, so their times are unknown")

@@ -30,7 +30,7 @@ class Converter:
         self._reformatter = VideoReformatter()
 
     def picture(self, frame: av.VideoFrame, levels: Levels | None = None) -> np.ndarray:
-        """`levels` are for a frame of 16-bit grey."""
+        """`levels` are for a frame of deep grey."""
         is_hdr = frame.color_trc in (hdr.PQ, hdr.HLG) and not levels
         if levels:
             rgb = levels.to_rgb(frame.to_ndarray())

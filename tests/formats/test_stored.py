@@ -35,6 +35,12 @@ def test_what_a_release_stored_gives_the_same_answers(version, tmp_path, cache):
     Dataset(tmp_path / "data").verify()
 
 
+def test_a_refitted_old_run_is_still_judged_by_its_own_fold(tmp_path, cache):
+    unpack(1, tmp_path, cache)
+    new = harjax.refit(tmp_path / "dinov2_linear", tmp_path / "new", overrides={"classifier.kind": "knn"})
+    assert Run.open(new).recipe.has_old_defaults
+
+
 @pytest.mark.filterwarnings("error:Sharding info not provided")
 @pytest.mark.parametrize("name", ["dinov2_linear", "inbrwsa"])
 def test_an_old_runs_command_keeps_the_defaults_that_it_began_with(name, tmp_path, cache, capsys):

@@ -2,7 +2,9 @@
 
 import os
 
+import av
 import pytest
+from PIL import Image
 
 import harjax
 from harjax.data import Dataset
@@ -50,3 +52,26 @@ def test_the_rows_before_a_files_truncated_end_are_kept(tmp_path):
     os.truncate(path, path.stat().st_size * 3 // 4)
     (early, late, whole), _ = cut(path, "0,2", "2,4", ",")
     assert (early, late[:15], whole[:15]) == ([*range(50)], "it is truncated", "it is truncated")
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("mkv", "libx264"), ("webm", "libvpx"), ("avi", "rawvideo")])
+def test_frames_that_the_demuxer_passes_over_are_neither_a_pause_nor_a_shift(tmp_path, suffix, codec):
+    path = write_video(tmp_path / f"a.{suffix}", numbered(range(250)), codec=codec)
+    with av.open(path) as video:
+        places = [packet.pos for packet in video.demux() if packet.size]
+    with path.open("r+b") as file:
+        file.seek(places[50] - 8)
+        file.write(bytes(places[60] - places[50]))
+    (before, hit, after), _ = cut(path, "0,1.6", "2,2.4", "8,10")
+    assert (before, hit[:13], after) == ([*range(40)], "it is damaged", [*range(200, 250)])
+
+
+@pytest.mark.parametrize("content", [b"", b"\x89PNG"])
+def test_a_bad_frame_image_costs_only_itself(tmp_path, content):
+    (folder := tmp_path / "clip").mkdir()
+    for number, frame in enumerate(numbered(range(50))):
+        Image.fromarray(frame).save(folder / f"{number}.png")
+    (folder / "0.png").write_bytes(content)
+    (first, second), (problem,) = cut(folder, "0,1", "1,2")
+    assert (first, second) == ([*range(1, 25)], [*range(25, 50)])
+    assert "1 of its 25 frames cannot be decoded (frame 0.png" in problem

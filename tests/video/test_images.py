@@ -77,6 +77,9 @@ def test_a_thermal_video_and_a_stack_of_pages(tmp_path):
         "cam1.8 cam1.9 cam1.10 cam1.11",
         "1617181920.66000000 1617181920.100000000 1617181921.0",
         "frame_-10 frame_-2 frame_0 frame_3",
+        "clip_-001 clip_-002 clip_-010",
+        "take1.1 take1.6 take1.11 take1.16",
+        "2024-01-31_12-59-59_PM 2024-01-31_01-00-00_PM",
         "clip-2 clip-9 clip-10",
         "img_1 IMG_2 img_3",
         "shot shot(1) shot(2) shot(10)",
@@ -139,3 +142,15 @@ def test_an_empty_folder_a_cut_image_and_an_oversized_one(tmp_path):
     Image.new("L", (20_000, 2)).save(tmp_path / "0.png")
     with pytest.raises(HarjaxError, match="20000x2, past the limit"):
         read_video(tmp_path)
+
+
+def test_deep_colour_in_a_ppm_and_a_tiff_stack_and_a_border_of_no_readings(tmp_path):
+    colour, thermal = squares(80, [401, 920], np.uint16, [3]), squares(7950, [8000, 8150], np.uint16)
+    thermal[:, -1] = 0
+    cv2.imwritemulti(str(tmp_path / "stack.tif"), list(colour))
+    for suffix, pictures in (("ppm", colour), ("png", thermal)):
+        (tmp_path / suffix).mkdir()
+        for number, picture in enumerate(pictures):
+            cv2.imwrite(tmp_path / suffix / f"{number}.{suffix}", picture)
+    shown = [read_video(tmp_path / name)[:, 8, 8, 1].tolist() for name in ("stack.tif", "ppm", "png")]
+    assert shown == [[100, 229], [100, 229], [64, 255]]

@@ -3,9 +3,11 @@ import json
 import numpy as np
 import pytest
 
+import harjax
 from harjax.errors import HarjaxError
 from harjax.video.decode import VideoFile
 from harjax.video.keypoints import Keypoints
+from harjax.video.pairing import times_of_rows
 from tests.scenes import keypoints, write_openpose
 from tests.support import numbered, write_video
 
@@ -112,3 +114,18 @@ def test_a_torn_frame_and_a_second_video_are_named(tmp_path):
     (folder / "other_000000000000_keypoints.json").touch()
     with pytest.raises(HarjaxError, match="Give each video a folder"):
         read(folder)
+
+
+@pytest.mark.parametrize(("rows", "times"), [(200, np.delete(np.arange(203), [9, 10, 11])), (203, np.arange(203))])
+def test_rows_are_timed_by_the_reading_that_fits_their_number_best(tmp_path, rows, times):
+    stamps = np.delete(np.arange(203), [9, 10, 11]) / 25
+    video = VideoFile(write_video(tmp_path / "a.mp4", numbered(range(200)), times=stamps))
+    np.testing.assert_allclose(times_of_rows(video, rows), times / 25, atol=1e-6)
+
+
+def test_3d_skeletons_beside_a_video_are_named_and_raw_scores_are_read(tmp_path):
+    for name, array in {"flat": PEOPLE * (1, 1, 6), "deep": PEOPLE - (0, 0, 1)}.items():
+        np.save(write_video(tmp_path / f"videos/walk/{name}.mp4", numbered(range(24))).with_suffix(".npy"), array)
+    deep, flat = harjax.prepare(tmp_path / "videos", tmp_path / "data").videos
+    assert "3D skeletons" in deep.problem
+    assert (flat.problem, flat.lengths["keypoints"]) == (None, 24)

@@ -113,9 +113,10 @@ def test_a_video_that_breaks_late_leaves_no_record(tmp_path):
     for name in ("good", "bad"):
         for number, frame in enumerate(numbered(range(40))):
             Image.fromarray(frame).save(*touch(tmp_path / "videos" / name / "clip", f"{number}.png"))
-    (tmp_path / "videos/bad/clip/39.png").write_text("no image")
+    for number in range(35, 40):
+        (tmp_path / f"videos/bad/clip/{number}.png").write_text("no image")
     index = harjax.prepare(tmp_path / "videos", tmp_path / "data")
-    assert [(video.name, video.reason[:12]) for video in index.skipped] == [("bad/clip", "frame 39.png")]
+    assert [(video.name, video.reason[:23]) for video in index.skipped] == [("bad/clip", "it is damaged, and 5 of")]
     assert {record["video"] for record in tfds_records(tmp_path / "data")} == {b"good/clip"}
 
 
