@@ -1,5 +1,6 @@
 """The command line: argument parsing and printing, nothing else."""
 
+import io
 import logging
 import os
 import sys
@@ -13,6 +14,8 @@ def main() -> None:
     # After one failed read or write, Orbax abandons its others, and each would bury the message under a traceback.
     sys.unraisablehook = lambda _: None
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a label that this terminal cannot show
     try:
         app(prog_name="harjax")
     except (HarjaxError, OSError) as error:

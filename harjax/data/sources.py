@@ -1,6 +1,5 @@
 """What builders list, and how they find it on disk."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -70,7 +69,7 @@ class Listing:
 
 def as_text(file_name: str) -> str:
     """One spelling on every system: macOS decomposes accents, and Linux allows any bytes."""
-    return unicodedata.normalize("NFC", os.fsencode(file_name).decode(errors="backslashreplace"))
+    return unicodedata.normalize("NFC", file_name.encode(errors="surrogateescape").decode(errors="backslashreplace"))
 
 
 def files_in(sources: Iterable[Path]) -> list[Path]:

@@ -1,6 +1,8 @@
 """Lists in the encodings and workbooks that spreadsheets save."""
 
 import datetime
+import os
+import subprocess
 
 import openpyxl
 import pytest
@@ -8,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harjax import HarjaxError
+from harjax.data import Dataset
 from harjax.storage import read_text
+from tests.support import command, numbered, write_video
 
 WORDS = st.sampled_from(["café", "Müller", "€5", "à", "œuf", "“walk”", "Ærø", "ß", "É", "sit", "v_01/x-9_%20"])
 
@@ -163,3 +167,11 @@ def test_a_workbook_with_a_legend_and_times_whose_seconds_are_hidden(listed, tmp
     book["Legend"].append([1, "x"])
     book.save(tmp_path / "list.xlsx")
     assert listed(None, "list.xlsx") == [("a.mp4", "x", (60, 90))]
+
+
+def test_a_label_keeps_its_letters_in_an_ascii_locale(tmp_path):
+    write_video(tmp_path / "a.mp4", numbered(range(3)))
+    (tmp_path / "list.csv").write_text("path,label\na.mp4,café\n", "cp1252")
+    locale = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    subprocess.run(command("prepare", "list.csv", "--out", "data"), cwd=tmp_path, env=locale, check=True)
+    assert list(Dataset(tmp_path / "data").index.classes) == ["café"]
