@@ -14,7 +14,7 @@ from harjax.video import timing
 from harjax.video.holes import Holes
 
 # The rate is measured on packets that are read ahead, and then decoded as usual.
-_FEW_PACKETS, _MOST_PACKETS, _MOST_BYTES = 32, 3000, 32 << 20
+_FEW_PACKETS, _MOST_PACKETS, _MOST_BYTES = 12, 3000, 32 << 20
 _TRAILER_BYTES = 512
 _INTERLACED = (2, 3, 4, 5)  # FFmpeg's field orders
 
