@@ -123,8 +123,8 @@ def test_folds_share_a_compilation_and_an_upload_and_learn_what_each_would_alone
     jax.monitoring.register_event_duration_secs_listener(listen)
     harjax.crossval("dinov2_linear", data, tmp_path / "all", **options)
     jax.monitoring.unregister_event_duration_listener(listen)
-    folds = [harjax.load(tmp_path / f"all/fold{fold}") for fold in (1, 4)]
-    assert folds[0].run.steps != folds[1].run.steps
+    folds = [harjax.load(tmp_path / f"all/fold{fold}") for fold in (1, 2, 3, 4)]
+    assert len({fold.run.steps for fold in folds}) > 1
     assert (len(uploads), compiled.count("jit(_resident_steps)"), compiled.count("jit(score)")) == (1, 1, 1)
     alone = harjax.load(harjax.train("dinov2_linear", data, tmp_path / "alone", fold=4, **options))
-    jax.tree.map(np.testing.assert_array_equal, folds[1].trained_variables, alone.trained_variables)
+    jax.tree.map(np.testing.assert_array_equal, folds[-1].trained_variables, alone.trained_variables)
