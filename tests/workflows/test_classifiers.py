@@ -39,7 +39,8 @@ def test_scores_by_frame_and_by_video_follow_from_the_module(framewise, data, cl
         assert model.predict(frames).probabilities == pytest.approx(scored.probabilities, abs=1e-4)
         right, total = right + np.sum(each.argmax(1) == model.classes.index(scored.truth)), total + len(sampled)
     assert (result.by_window.correct, result.by_window.windows, result.accuracy) == (right, total, 1)
-    assert f"By frame  {right / total:.1%} ({right}/{total} frames)" in cli("evaluate", framewise).out
+    is_printed = f"By frame  {right / total:.1%} ({right}/{total} frames)" in cli("evaluate", framewise).out
+    assert is_printed == (total > result.videos)  # a fold may hold only clips of one sampled frame
 
 
 def test_a_run_killed_before_its_classifier_says_so_and_goes_on(framewise, data, tmp_path):
