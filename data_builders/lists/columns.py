@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from harjax.data.sources import side_named
 from harjax.data_builders.grouping import kind_of
-from harjax.data_builders.lists import times
-from harjax.data_builders.lists.times import TimeColumn
+from harjax.data_builders.lists import time_hints
+from harjax.data_builders.lists.times import TimeColumn, time_column
 
 # Each from the best name to the last resort, without spaces or punctuation.
 _PATHS = (
@@ -67,7 +67,7 @@ def read_header(header: list[str], lines: Sequence[list[str]]) -> Columns:
         raise ValueError(f"there are two '{twice[0]}' columns")
     _refuse_near_names(others, ["group"] * ("group" not in header) + ["split"] * (not splits))
     _refuse_other_times(found, {place: name for place, name in others.items() if cells[place]}, cells, lines)
-    spare = [place for place, name in others.items() if times.names_an_edge(name)]
+    spare = [place for place, name in others.items() if time_hints.names_an_edge(name)]
     return Columns(path, label, next(iter(splits), None), identities, found, spare, list(others))
 
 
@@ -84,7 +84,7 @@ def _time_columns(free: dict[int, str], cells: dict[int, list[str]]) -> list[Tim
     named = [
         column
         for place, name in free.items()
-        if (column := times.time_column(place, name))
+        if (column := time_column(place, name))
         and (name in ("start", "end") or re.search(r"\d", "".join(cells[place])))
     ]
     stated = {column.role for column in named if column.unit != "unstated"}
@@ -117,17 +117,17 @@ def _refuse_other_times(
 ) -> None:
     roles = {column.role for column in found}
     for place, name in others.items():
-        is_part = times.names_an_edge(name) and re.search(r"(?<![a-z])(h|hours?|min|mins|minutes?)\b", name)
-        if is_part or (len(roles) < 2 and times.may_hold_times(name, cells[place])):
+        is_part = time_hints.names_an_edge(name) and re.search(r"(?<![a-z])(h|hours?|min|mins|minutes?)\b", name)
+        if is_part or (len(roles) < 2 and time_hints.may_hold_times(name, cells[place])):
             raise ValueError(
                 f"the column '{name or place + 1}' may hold times. Give each segment's 'start' and 'end', in seconds "
                 f"or h:mm:ss, or as 'start (ms)' or 'start frame'. {_IGNORE}"
             )
-        if roles == {"start"} and times.names_a_length(name):
+        if roles == {"start"} and time_hints.names_a_length(name):
             raise ValueError(f"give each segment's 'end' in place of its '{name}'. {_IGNORE}")
     for first, second in itertools.pairwise(others) if not roles else ():
         pairs = [(line[first], line[second]) for line in lines if line[first] and line[second]][:_SAMPLED_CELLS]
-        if second == first + 1 and times.may_be_start_and_end([others[first], others[second]], pairs):
+        if second == first + 1 and time_hints.may_be_start_and_end([others[first], others[second]], pairs):
             raise ValueError(
                 f"the columns '{others[first]}' and '{others[second]}' may hold times. Call them 'start' and 'end'. "
                 "If they do not, put # before their names"

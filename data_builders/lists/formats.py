@@ -14,7 +14,7 @@ from harjax.data_builders.lists.columns import is_header
 from harjax.data_builders.lists.finder import Finder
 from harjax.data_builders.lists.mmaction2 import read_mmaction2
 from harjax.data_builders.lists.rows import Row, reading_json
-from harjax.data_builders.lists.sheets import Sheet, find_table
+from harjax.data_builders.lists.sheets import Sheet, column_names, find_table
 from harjax.data_builders.lists.tables import read_table, with_header
 from harjax.data_builders.lists.workbooks import WORKBOOK_SUFFIXES, find_tables, read_workbook
 from harjax.errors import HarjaxError, first_few
@@ -98,7 +98,7 @@ def _is_plain_header(cells: list[str]) -> bool:
 
 
 def _is_any_header(cells: list[str]) -> bool:
-    header = [" ".join(cell.lower().split()) for cell in cells]
+    header = column_names(cells)
     return not any(is_video(Path(cell)) for cell in cells) and any(knows(header) for knows, _ in _TABLES)
 
 

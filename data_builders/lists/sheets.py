@@ -30,7 +30,7 @@ class Sheet:
 
     @property
     def header(self) -> list[str]:
-        return [" ".join(cell.lower().split()) for cell in self.lines[0][1]]
+        return column_names(self.lines[0][1])
 
     def body(self) -> Iterator[Line]:
         """The lines below the header, each with at least a cell for each column."""
@@ -49,9 +49,13 @@ class Sheet:
         return ((self.place(number), dict(zip(header, cells, strict=False))) for number, cells in self.body())
 
 
+def column_names(cells: Sequence[str]) -> list[str]:
+    return [" ".join(cell.lower().split()) for cell in cells]
+
+
 def find_table(path: Path, text: str, is_first: Callable[[list[str]], bool]) -> Sheet | None:
     """The table that starts at the first line whose cells pass `is_first`, with the separator that makes it so."""
-    title = list(itertools.islice(io.StringIO(text), TITLE_LINES))
+    title = text.split("\n", TITLE_LINES)[:TITLE_LINES]
     separators = sorted(SEPARATORS, key=lambda separator: -sum(separator in line for line in title))
     for above, line in enumerate(title):
         for separator in separators:

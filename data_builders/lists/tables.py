@@ -11,7 +11,8 @@ from harjax.data_builders.lists.columns import Columns, read_header
 from harjax.data_builders.lists.finder import Finder
 from harjax.data_builders.lists.rows import Row, reading
 from harjax.data_builders.lists.sheets import Sheet
-from harjax.data_builders.lists.times import doubtful_thousands, may_be_a_time
+from harjax.data_builders.lists.time_hints import may_be_a_time
+from harjax.data_builders.lists.times import doubtful_thousands
 from harjax.data_builders.lists.workbooks import UNCOMPUTED
 from harjax.progress import note
 

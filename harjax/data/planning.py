@@ -1,5 +1,6 @@
 """Turns a builder's listing into a plan, and tells two plans apart."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -65,17 +66,18 @@ def _named_apart(samples: Sequence[Sample]) -> list[Sample]:
 
 def _in_seconds(samples: Sequence[Sample], found: dict[Footage, _Inspection], fps: float) -> list[Sample]:
     """Gives each sample that is cut by frame numbers the span in which those frames are shown."""
-    known: dict[Footage, FrameTimes] = {}
+
+    @functools.cache
+    def times_of(footage: Footage) -> FrameTimes:
+        if rate := found[footage].rate:
+            with suppress(VideoError):  # which is reported when the footage is decoded
+                return frame_times(footage)
+        return FrameTimes((), rate)
 
     def with_span(sample: Sample) -> Sample:
         if not sample.frames:
             return sample
-        footage, (first, end) = next(iter(sample.streams.values())), sample.frames
-        if footage not in known:
-            known[footage] = FrameTimes((), found[footage].rate)
-            with suppress(VideoError):  # which is reported when the footage is decoded
-                known[footage] = frame_times(footage) if found[footage].rate else known[footage]
-        times = known[footage]
+        times, (first, end) = times_of(next(iter(sample.streams.values()))), sample.frames
         return replace(sample, span=(round(times.of(first, fps), 6), end and round(times.of(end, fps), 6)))
 
     return [*map(with_span, samples)]

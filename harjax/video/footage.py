@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
@@ -47,7 +47,7 @@ class Reader(Protocol):
         """`picture` as JPEG's own Y, Cb and Cr planes, if they can be had without going through RGB."""
 
 
-class Footage(Protocol):
+class Footage(Hashable, Protocol):
     @property
     def path(self) -> Path: ...
 

@@ -37,7 +37,7 @@ class Holes:
                 elif (late := self._index_shift(packet)) > shift:
                     self._sizes[place], shift = place - explained, late
             if shift:
-                packet.pts, packet.dts = (None if each is None else each + shift for each in (packet.pts, packet.dts))
+                packet.pts, packet.dts = _shifted_stamps(packet, shift)
             has_extras = packet.has_sidedata("matroska_block_additional")  # as transparency is, of any size
             explained = None if has_extras else place + packet.size + _PACKET_BYTES
             yield packet
@@ -51,8 +51,8 @@ class Holes:
                 lost = min(round((stamp - latest) / step) - 1, self._sizes[packet.pos])
                 is_reordered = not self._is_avi and self._stream.codec_context.has_b_frames
                 for number in range(lost if lost > _MOST_REORDERED * is_reordered else 0):
-                    empty, since = av.Packet(), round((lost - number) * step)
-                    empty.pts, empty.dts = (None if each is None else each - since for each in (packet.pts, packet.dts))
+                    empty = av.Packet()
+                    empty.pts, empty.dts = _shifted_stamps(packet, -round((lost - number) * step))
                     yield empty
             if stamp is not None:
                 latest = stamp if latest is None else max(latest, stamp)
@@ -63,3 +63,7 @@ class Holes:
         found = bisect_left(entries, place, key=lambda entry: entry.pos)
         is_listed = found < len(entries) and entries[found].pos == place
         return entries[found].timestamp - packet.dts if is_listed and packet.dts is not None else 0
+
+
+def _shifted_stamps(packet: av.Packet, shift: int) -> list[int | None]:
+    return [None if stamp is None else stamp + shift for stamp in (packet.pts, packet.dts)]
