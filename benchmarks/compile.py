@@ -19,7 +19,7 @@ from harjax.inference.scorer import window_batch_sizes, window_scorer
 from harjax.models.network import join_frozen
 from harjax.ops import forms
 from harjax.ops.backend import targeting
-from harjax.ops.device_map import DeviceMap, batch_sizes, frames_at_once
+from harjax.parallel.device_map import DeviceMap, batch_sizes, frames_at_once
 from harjax.pose.estimator import frames_per_device
 from harjax.stages import Stages
 from harjax.training.step import variable_shapes

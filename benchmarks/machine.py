@@ -71,7 +71,7 @@ def _matmul_gflops(side: int, dtype: Any) -> float:
     import jax.numpy as jnp
 
     from harjax.ops.backend import full_precision
-    from harjax.ops.mesh import DataMesh
+    from harjax.parallel.mesh import DataMesh
     from harjax.workflows.workload import rate
 
     mesh, square = DataMesh(), jax.random.normal(jax.random.key(0), (side, side), dtype)

@@ -15,7 +15,7 @@ from harjax import models
 from harjax.inference.scorer import window_batch_sizes, window_scorer
 from harjax.models.layers import PIXEL_DEVIATION, PIXEL_MEAN
 from harjax.ops.backend import platform
-from harjax.ops.device_map import DeviceMap, batch_sizes, frames_at_once
+from harjax.parallel.device_map import DeviceMap, batch_sizes, frames_at_once
 from harjax.training.settings import TrainSettings
 from harjax.training.step import init_variables, variable_shapes
 from harjax.training.trainer import Trainer

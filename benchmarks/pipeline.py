@@ -101,7 +101,7 @@ def _training_work(data: Path, size: int, device_memory: str | None, host_memory
     os.environ["HARJAX_DEVICE_MEMORY_GB"] = device_memory or ""
     set_up_jax()
     from harjax.data import Dataset
-    from harjax.recipe_files import load_recipe
+    from harjax.runs.recipe_files import load_recipe
     from harjax.stages import Stages
     from harjax.training.feed import ResidentFeed
     from harjax.workflows.training_data import TrainingData

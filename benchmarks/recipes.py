@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.networks import DINOV2_S
 from harjax.models import ResNetArchitecture, ViTArchitecture
-from harjax.recipe import Recipe
-from harjax.recipe_files import load_recipe
+from harjax.runs.recipe import Recipe
+from harjax.runs.recipe_files import load_recipe
 from harjax.training.step import variable_shapes
 from harjax.video.framing import Framing
 from harjax.weights.backbone import Backbone

@@ -24,7 +24,7 @@ def main() -> None:
     from harjax.classifiers import PAPER_NETWORKS, ShallowSettings
     from harjax.data import Dataset
     from harjax.inference.model import load
-    from harjax.own_data import find_own_data, find_videos
+    from harjax.runs.own_data import find_own_data, find_videos
 
     model = load(options.run)
     dataset, classes = Dataset(find_own_data(model.run, options.run)), len(model.classes)

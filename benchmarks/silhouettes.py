@@ -55,7 +55,7 @@ def main() -> None:
     tune_for_cpu()
     from harjax import read_video
     from harjax.ops.distances import SequenceGallery
-    from harjax.recipe_files import load_recipe
+    from harjax.runs.recipe_files import load_recipe
     from harjax.stages import Stages
     from harjax.video.clips import ArrayClip
 

@@ -19,12 +19,12 @@ from harjax.features.poses import PoseInputs
 from harjax.features.silhouettes import SilhouetteInputs
 from harjax.models import ActionNetwork, DualAttentionSettings, InBRwSASettings
 from harjax.models.network import without_frozen
-from harjax.ops import hosts
 from harjax.ops.backend import resolve_dtype
+from harjax.parallel import hosts
 from harjax.pose.descriptor import PoseFeatures
 from harjax.pose.estimator import PoseSettings
 from harjax.progress import note
-from harjax.recipe import Recipe
+from harjax.runs.recipe import Recipe
 from harjax.silhouettes.settings import SilhouetteSettings
 from harjax.training.resident import host_budget
 from harjax.training.step import init_variables, variable_shapes

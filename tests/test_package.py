@@ -8,38 +8,11 @@ import pytest
 from tests.support import ROOT, python
 
 # A module may import only from its own layer and those after it.
-LAYERS = [
-    *(
-        "__main__",
-        "cli",
-        "workflows",
-        "reports",
-        "watching",
-        "explaining",
-        "inference",
-        "leaks",
-        "own_data",
-        "run",
-        "stages",
-        "search",
-        "recipe_files",
-        "recipe",
-    ),
-    *(
-        "training",
-        "classifiers",
-        "features",
-        "silhouettes",
-        "pose",
-        "data_builders",
-        "data",
-        "weights",
-        "models",
-        "ops",
-        "video",
-    ),
-    *("metrics", "arrays", "storage", "buckets", "progress", "process", "cache_folder", "lazy", "errors"),
-]
+LAYERS = """
+__main__ cli workflows reports watching explaining inference search stages runs training classifiers features
+silhouettes pose data_builders data weights models parallel ops video
+metrics arrays storage buckets progress process cache_folder lazy errors
+""".split()  # noqa: SIM905
 
 
 def modules():

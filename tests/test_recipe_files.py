@@ -4,7 +4,7 @@ import pytest
 
 from harjax import HarjaxError
 from harjax.models import MeanSettings
-from harjax.recipe_files import load_recipe, parse_override, shipped_recipes
+from harjax.runs.recipe_files import load_recipe, parse_override, shipped_recipes
 
 
 @pytest.mark.parametrize(

@@ -298,7 +298,7 @@ def recipes(
     recipe: Annotated[str | None, Argument(metavar="[RECIPE]", help="Show all of this one's settings.")] = None,
 ) -> None:
     """List the shipped recipes."""
-    from harjax.recipe_files import declared_search, load_recipe, recipe_text, shipped_recipes
+    from harjax.runs.recipe_files import declared_search, load_recipe, recipe_text, shipped_recipes
 
     if recipe is None:
         output.print_recipes([load_recipe(name) for name in shipped_recipes()])

@@ -33,6 +33,6 @@ CsvOption = Annotated[Path | None, Option(help="Write each video's answer, as a 
 
 
 def parse_overrides(settings: list[str] | None) -> dict[str, Any]:
-    from harjax.recipe_files import parse_override
+    from harjax.runs.recipe_files import parse_override
 
     return dict(map(parse_override, settings or []))

@@ -13,7 +13,7 @@ from harjax.errors import first_few
 
 if TYPE_CHECKING:
     from harjax.inference.model import Prediction
-    from harjax.recipe import Recipe
+    from harjax.runs.recipe import Recipe
     from harjax.watching.segments import Segment
     from harjax.workflows.bench import Benchmark
     from harjax.workflows.crossval import CrossValidation

@@ -33,7 +33,7 @@ class Hosts:
             return True
         import jax
 
-        from harjax.ops.hosts import wait_for_all
+        from harjax.parallel.hosts import wait_for_all
 
         # Its handler would swallow a SIGTERM that comes before the training loop has set its own.
         jax.config.update("jax_enable_preemption_service", False)

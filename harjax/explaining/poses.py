@@ -9,8 +9,8 @@ from harjax.data.windows import spread
 from harjax.explaining.views import HEIGHT, Views, coloured, overlaid, sized
 from harjax.features.poses import PoseInputs
 from harjax.models.light_pose import MAPS, STRIDE
+from harjax.models.motion_history import DURATION, motion_history
 from harjax.pose.tracking import Tracks, track
-from harjax.silhouettes.history import DURATION, motion_history
 from harjax.video.clips import Clip
 from harjax.video.skeleton import JOINTS, draw_skeletons
 

@@ -10,11 +10,11 @@ from jax import Array
 
 from harjax.data.windows import spread
 from harjax.explaining.views import HEIGHT, Views, coloured, sized
+from harjax.models.motion_history import motion_energy
 from harjax.silhouettes import rectangles
 from harjax.silhouettes.crop import Course, crops
-from harjax.silhouettes.history import motion_energy
-from harjax.silhouettes.subtraction import find_silhouettes
 from harjax.video.clips import Clip
+from harjax.video.subtraction import find_silhouettes
 
 _CROP, _RECTANGLES = 64, 10
 

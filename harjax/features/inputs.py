@@ -11,10 +11,10 @@ from harjax.data.index import Stream
 from harjax.data.records import PreparedClip
 from harjax.data.windows import Sampler
 from harjax.features.cache import FeatureCache, Request, digest, stage_key
-from harjax.ops.device_map import DeviceMap, batch_sizes, frames_at_once
-from harjax.silhouettes.subtraction import find_silhouettes
+from harjax.parallel.device_map import DeviceMap, batch_sizes, frames_at_once
 from harjax.video.clips import Clip, FramedClip, MappedClip
 from harjax.video.framing import Framing
+from harjax.video.subtraction import find_silhouettes
 from harjax.weights.pretrained import PretrainedEncoder
 
 

@@ -11,11 +11,11 @@ from harjax.errors import NoAnswerError, require_frames
 from harjax.features.cache import digest, stage_key
 from harjax.features.described import Description, cached_descriptions
 from harjax.ops.backend import platform
-from harjax.ops.device_map import DeviceMap
+from harjax.parallel.device_map import DeviceMap
 from harjax.silhouettes.crop import Course, crops
 from harjax.silhouettes.settings import SilhouetteSettings
-from harjax.silhouettes.subtraction import find_silhouettes
 from harjax.video.clips import ArrayClip, Clip, DescribedClip, MappedClip
+from harjax.video.subtraction import find_silhouettes
 
 
 class SilhouetteInputs:

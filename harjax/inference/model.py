@@ -16,7 +16,6 @@ import numpy as np
 from harjax.buckets import local
 from harjax.classifiers import DenseClassifier, SoftmaxSettings
 from harjax.classifiers.clips import Answer, EmbeddedClip, TrainingSet
-from harjax.classifiers.files import read_classifier
 from harjax.data.index import StoredVideo, Stream
 from harjax.data.records import Dataset, PreparedClip
 from harjax.errors import HarjaxError, NoAnswerError, first_few
@@ -25,10 +24,11 @@ from harjax.inference.embedder import Embedder
 from harjax.inference.parts import ClipLengths, read_parts
 from harjax.inference.sources import Source, open_clip
 from harjax.models.network import ActionNetwork, join_frozen
-from harjax.ops.device_map import DeviceMap, frames_at_once
-from harjax.ops.mesh import DataMesh
+from harjax.parallel.device_map import DeviceMap, frames_at_once
+from harjax.parallel.mesh import DataMesh
 from harjax.progress import note
-from harjax.run import Run
+from harjax.runs.classifier_file import read_classifier
+from harjax.runs.run import Run
 from harjax.stages import Inputs, Stages
 from harjax.training.checkpoints import restore_latest_variables
 from harjax.training.step import variable_shapes

@@ -10,8 +10,8 @@ import numpy as np
 
 from harjax.data.index import Index
 from harjax.errors import HarjaxError
-from harjax.own_data import find_own_data, find_videos
-from harjax.run import Run
+from harjax.runs.own_data import find_own_data, find_videos
+from harjax.runs.run import Run
 from harjax.video.clips import Clip, SparseClip
 
 _ALWAYS_WHOLE_SECONDS = 5.0

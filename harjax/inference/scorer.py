@@ -9,7 +9,7 @@ from flax import linen as nn
 from jax import Array
 
 from harjax.models import ActionNetwork
-from harjax.ops.device_map import DeviceMap, batch_sizes, frames_at_once
+from harjax.parallel.device_map import DeviceMap, batch_sizes, frames_at_once
 
 
 def window_scorer(network: nn.Module, variables: Any, sizes: Sequence[int]) -> DeviceMap:

@@ -8,7 +8,7 @@ import numpy as np
 from harjax.data.index import Stream
 from harjax.errors import HarjaxError
 from harjax.pose.estimator import PoseSettings
-from harjax.run import Run
+from harjax.runs.run import Run
 from harjax.video.clips import ArrayClip, Clip, ConformedClip, FileClip
 from harjax.video.decode import VideoFile
 from harjax.video.files import footage_at

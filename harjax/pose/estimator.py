@@ -16,7 +16,7 @@ from harjax.errors import HarjaxError, require_positive
 from harjax.models.light_pose import MAPS, STRIDE, LightPose
 from harjax.models.vgg_pose import VGGPose
 from harjax.ops.backend import platform
-from harjax.ops.device_map import DeviceMap
+from harjax.parallel.device_map import DeviceMap
 from harjax.pose.decoding import decode
 from harjax.video.resize import resize
 from harjax.video.skeleton import padded

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from harjax.errors import HarjaxError, first_few, unknown_name
 from harjax.progress import note
-from harjax.recipe import Recipe, RecipeWork
-from harjax.recipe_files import SEARCH, changed, declared_search, flatten, is_range, load_recipe
+from harjax.runs.recipe import Recipe, RecipeWork
+from harjax.runs.recipe_files import SEARCH, changed, declared_search, flatten, is_range, load_recipe
 from harjax.search.space import DEFAULT_RANGES, PENALTY_RANGE, Range, Search
 
 _OWN_KEYS = [f"{SEARCH}{name}" for name in Search.model_fields if name != "ranges"]

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from scipy.ndimage import distance_transform_edt, uniform_filter1d
 
-from harjax.silhouettes.history import DURATION, motion_history
+from harjax.models.motion_history import DURATION, motion_history
 from harjax.video.clips import Clip
 
 _MARGIN, _SMOOTHING = 1.15, 5

@@ -20,7 +20,7 @@ from etils import epath
 
 from harjax.errors import DamageError, HarjaxError
 from harjax.models.network import without_frozen
-from harjax.ops.mesh import on_host
+from harjax.parallel.mesh import on_host
 from harjax.progress import note
 from harjax.training.step import TrainState
 

@@ -10,8 +10,8 @@ import jax
 
 from harjax import buckets
 from harjax.errors import HarjaxError
-from harjax.ops import hosts
-from harjax.ops.mesh import on_host
+from harjax.parallel import hosts
+from harjax.parallel.mesh import on_host
 from harjax.process import deferred_stop
 from harjax.progress import note, progress_bar
 from harjax.training.checkpoints import CheckpointWriter, latest_step, restore_state

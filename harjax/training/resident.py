@@ -12,8 +12,8 @@ from jax import Array, lax
 
 from harjax.data import memory
 from harjax.data.pipeline import Examples, map_on_threads
-from harjax.ops import hosts
-from harjax.ops.mesh import DataMesh
+from harjax.parallel import hosts
+from harjax.parallel.mesh import DataMesh
 from harjax.progress import progress_bar
 from harjax.training.feed import Feed, ResidentFeed, StreamedFeed
 from harjax.training.step import TrainState

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from harjax.models.network import join_frozen
 from harjax.ops.backend import jit_for_one_call
-from harjax.ops.mesh import AXIS
+from harjax.parallel.mesh import AXIS
 
 Batch = Mapping[str, Any]
 Metrics = dict[str, Array]

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from harjax.models import ActionNetwork
 from harjax.ops.backend import platform
-from harjax.ops.mesh import DataMesh
+from harjax.parallel.mesh import DataMesh
 from harjax.training.settings import ADJUSTABLE, TrainSettings
 from harjax.training.step import Batch, Metrics, TrainState, make_step, state_of
 

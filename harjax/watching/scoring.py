@@ -9,7 +9,7 @@ from harjax.errors import NoAnswerError
 from harjax.features.poses import PoseInputs
 from harjax.inference.embedder import Embedder
 from harjax.inference.model import Model, Scored
-from harjax.ops.device_map import DeviceMap
+from harjax.parallel.device_map import DeviceMap
 from harjax.video.clips import Clip, SparseClip
 from harjax.watching.grid import Grid
 

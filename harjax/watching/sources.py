@@ -11,7 +11,7 @@ import numpy as np
 
 from harjax.errors import HarjaxError
 from harjax.inference.sources import Source, open_clip
-from harjax.run import Run
+from harjax.runs.run import Run
 from harjax.video.addresses import is_address, is_webcam
 from harjax.video.files import footage_at
 from harjax.video.keypoints import is_keypoints

@@ -17,11 +17,11 @@ from harjax.features.inputs import FrozenInputs
 from harjax.inference.scorer import window_batch_sizes, window_scorer
 from harjax.models import CNN3DSettings
 from harjax.models.network import join_frozen
-from harjax.ops.mesh import DataMesh
+from harjax.parallel.mesh import DataMesh
 from harjax.process import peak_memory_bytes
 from harjax.progress import note
-from harjax.recipe import Absent, Recipe
-from harjax.recipe_files import load_recipe
+from harjax.runs.recipe import Absent, Recipe
+from harjax.runs.recipe_files import load_recipe
 from harjax.stages import Stages
 from harjax.video.clips import ArrayClip, Clip
 from harjax.video.resize import resize

@@ -14,10 +14,10 @@ from harjax.data.index import StoredVideo
 from harjax.data.records import PreparedClip
 from harjax.errors import HarjaxError
 from harjax.inference.model import Model
-from harjax.ops.mesh import DataMesh
+from harjax.parallel.mesh import DataMesh
 from harjax.progress import note
 from harjax.reports.page import Content, bar, notes, table, tag, write_page
-from harjax.run import Run
+from harjax.runs.run import Run
 from harjax.video.clips import ArrayClip
 from harjax.workflows.crossval import fold_runs, pool
 from harjax.workflows.evaluate import ChosenVideos, Evaluation, choose_videos, evaluate

@@ -12,11 +12,11 @@ from harjax.buckets import local
 from harjax.data.protocols import ALL_DATA, make_splits
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, changed_values
-from harjax.ops.hosts import require_one_host
+from harjax.parallel.hosts import require_one_host
 from harjax.progress import note
-from harjax.recipe import RecipeWork
-from harjax.recipe_files import load_recipe
-from harjax.run import Run
+from harjax.runs.recipe import RecipeWork
+from harjax.runs.recipe_files import load_recipe
+from harjax.runs.run import Run
 from harjax.storage import claim
 from harjax.training.checkpoints import latest_sound_step
 from harjax.video.frame_names import natural_order

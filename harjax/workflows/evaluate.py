@@ -15,12 +15,12 @@ from harjax.data.protocols import ALL_DATA, is_leaking
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, first_few
 from harjax.inference.model import Model
-from harjax.leaks import find_copied_leak, find_copies, find_leak, seen_signatures
 from harjax.metrics import Scores, score
-from harjax.ops import hosts
-from harjax.own_data import find_own_data, find_videos
+from harjax.parallel import hosts
 from harjax.progress import progress_bar
-from harjax.run import Run
+from harjax.runs.leaks import find_copied_leak, find_copies, find_leak, seen_signatures
+from harjax.runs.own_data import find_own_data, find_videos
+from harjax.runs.run import Run
 from harjax.workflows.report import ScoreFiles
 
 OTHER_DATA = "other-data"

@@ -16,8 +16,8 @@ from harjax.classifiers import DenseClassifier, SoftmaxSettings
 from harjax.errors import HarjaxError
 from harjax.inference.model import Model
 from harjax.ops import forms
-from harjax.recipe import Absent
-from harjax.run import Run
+from harjax.runs.recipe import Absent
+from harjax.runs.run import Run
 from harjax.storage import replacing
 from harjax.video.containers import VIDEO_SUFFIXES
 from harjax.workflows.outputs import PICTURE_SUFFIXES, output_path

@@ -13,7 +13,7 @@ from harjax.data.records import Dataset
 from harjax.data.windows import spread
 from harjax.metrics import wilson_interval
 from harjax.progress import note
-from harjax.recipe import Recipe, RecipeWork
+from harjax.runs.recipe import Recipe, RecipeWork
 from harjax.stages import Stages
 from harjax.video.clips import Clip, DescribedClip
 

@@ -14,17 +14,17 @@ import numpy as np
 from harjax.buckets import local
 from harjax.classifiers import PAPER_NETWORKS, ShallowSettings, SoftmaxSettings
 from harjax.classifiers.clips import EmbeddedClip
-from harjax.classifiers.files import FILE, discard_if_damaged, write_classifier
 from harjax.data.index import StoredVideo
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, first_few
 from harjax.inference.model import Model
-from harjax.leaks import keep_signatures, seen_signatures
 from harjax.metrics import score
-from harjax.own_data import find_own_data, find_videos
 from harjax.progress import note
-from harjax.recipe_files import changed
-from harjax.run import Run
+from harjax.runs.classifier_file import FILE, discard_if_damaged, write_classifier
+from harjax.runs.leaks import keep_signatures, seen_signatures
+from harjax.runs.own_data import find_own_data, find_videos
+from harjax.runs.recipe_files import changed
+from harjax.runs.run import Run
 from harjax.storage import claim
 from harjax.training.checkpoints import latest_step, set_aside_damaged
 from harjax.workflows.evaluate import choose_videos

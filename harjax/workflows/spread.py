@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harjax.buckets import local
 from harjax.errors import HarjaxError
-from harjax.run import Run
+from harjax.runs.run import Run
 from harjax.workflows.evaluate import evaluate
 
 

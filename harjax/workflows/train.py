@@ -13,18 +13,18 @@ import jax
 
 from harjax.buckets import local
 from harjax.cache_folder import with_addresses
-from harjax.classifiers import files as classifier_files
 from harjax.data.index import Index
 from harjax.data.protocols import ALL_DATA, Split, make_split
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, first_few
 from harjax.inference.parts import longest_whole
-from harjax.leaks import find_copied_leak, find_leak, keep_signatures
-from harjax.ops import hosts
+from harjax.parallel import hosts
 from harjax.progress import note
-from harjax.recipe import Recipe
-from harjax.recipe_files import load_recipe
-from harjax.run import DataReference, Parent, Run
+from harjax.runs import classifier_file
+from harjax.runs.leaks import find_copied_leak, find_leak, keep_signatures
+from harjax.runs.recipe import Recipe
+from harjax.runs.recipe_files import load_recipe
+from harjax.runs.run import DataReference, Parent, Run
 from harjax.stages import Stages
 from harjax.storage import claim
 from harjax.training.checkpoints import latest_sound_step, set_aside_damaged
@@ -129,7 +129,7 @@ def train_split(
 
     def first_variables(resuming: bool) -> dict[str, Any]:
         if hosts.is_lead():
-            (out / classifier_files.FILE).unlink(missing_ok=True)  # it would not fit the weights to come
+            (out / classifier_file.FILE).unlink(missing_ok=True)  # it would not fit the weights to come
         setup.data.require_learnable(split.train)
         variables = setup.data.with_priors(setup.first_variables, split.train)
         return donor.give(variables, recipe, run.classes) if donor and not resuming else variables
@@ -141,13 +141,13 @@ def train_split(
             run.write_or_match(out)
             keep_signatures(run, out, lambda: (donor.signatures if donor else {}) | dataset.signatures)
             set_aside_damaged(out)
-            classifier_files.discard_if_damaged(out)
+            classifier_file.discard_if_damaged(out)
         trainer = setup.trainer if recipe.trains else None
         _announce(run, split, trainer, setup.stages.dtype.name)
         if trainer:
             open_feed = functools.partial(setup.data.feed, split.train, trainer)
             fit(trainer, steps, first_variables, open_feed, out, checkpoint_seconds, profile, setup.stages.takes_pixels)
-        elif hosts.gathered((out / classifier_files.FILE).exists())[0]:
+        elif hosts.gathered((out / classifier_file.FILE).exists())[0]:
             note(f"{out} is already finished.")
         else:
             setup.data.require_learnable(split.train)

@@ -14,12 +14,12 @@ from harjax.data.protocols import Split
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, changed_values, first_few
 from harjax.inference.model import load
-from harjax.leaks import find_copied_leak, find_leak, seen_signatures
 from harjax.models import CNN3DSettings
 from harjax.models.network import OUTPUT_LAYER
 from harjax.progress import note
-from harjax.recipe import Recipe
-from harjax.run import Parent
+from harjax.runs.leaks import find_copied_leak, find_leak, seen_signatures
+from harjax.runs.recipe import Recipe
+from harjax.runs.run import Parent
 
 _ONLY_FOR_TRAINING = (
     "weights",

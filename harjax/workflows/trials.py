@@ -18,8 +18,8 @@ from harjax.errors import HarjaxError, NoAnswerError
 from harjax.inference.embedder import Embedder
 from harjax.metrics import score
 from harjax.models.network import join_frozen
-from harjax.recipe import Recipe
-from harjax.recipe_files import changed
+from harjax.runs.recipe import Recipe
+from harjax.runs.recipe_files import changed
 from harjax.stages import Stages
 from harjax.training.dispatch import Dispatcher, NotFiniteError
 from harjax.training.settings import ADJUSTABLE

@@ -16,11 +16,11 @@ from harjax.data.protocols import make_split
 from harjax.data.records import Dataset
 from harjax.data.validation import shared_classes, validation_split
 from harjax.errors import HarjaxError, changed_values, first_few
-from harjax.ops.hosts import require_one_host
+from harjax.parallel.hosts import require_one_host
 from harjax.progress import note
-from harjax.recipe import RecipeWork
-from harjax.recipe_files import changed, recipe_text
 from harjax.reports.search_plot import plot_search
+from harjax.runs.recipe import RecipeWork
+from harjax.runs.recipe_files import changed, recipe_text
 from harjax.search import swarm
 from harjax.search.declared import is_whole, load_search
 from harjax.search.space import Search

@@ -16,8 +16,8 @@ from benchmarks.recipes import offline_recipe
 from harjax.ops import distances, forms
 from harjax.ops.attention import attention
 from harjax.ops.backend import compiler_options, targeting
-from harjax.ops.mesh import DataMesh
-from harjax.recipe_files import shipped_recipes
+from harjax.parallel.mesh import DataMesh
+from harjax.runs.recipe_files import shipped_recipes
 from harjax.stages import Stages
 from harjax.training.settings import ADJUSTABLE
 from harjax.training.trainer import shapes_of

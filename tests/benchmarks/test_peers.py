@@ -12,7 +12,7 @@ from benchmarks import device, machine, peers, summary, turns
 from benchmarks.networks import CLASSES, DINOV2_S, NETWORKS, Network
 from benchmarks.recipes import random_like
 from harjax import models
-from harjax.recipe_files import load_recipe
+from harjax.runs.recipe_files import load_recipe
 from harjax.stages import Stages
 from harjax.training.step import variable_shapes
 from tests.support import ROOT

@@ -6,7 +6,7 @@ from sklearn.svm import SVC
 
 from harjax.classifiers import CascadeSettings, cascade
 from harjax.classifiers.clips import EmbeddedClip, Example, TrainingSet
-from harjax.classifiers.files import read_classifier, write_classifier
+from harjax.runs.classifier_file import read_classifier, write_classifier
 
 
 def blobs(seed, labels):

@@ -9,7 +9,7 @@ import pytest
 import harjax
 from harjax.cli import output
 from harjax.data_builders import PUBLISHED
-from harjax.recipe_files import load_recipe, shipped_recipes
+from harjax.runs.recipe_files import load_recipe, shipped_recipes
 from tests.support import CLASSES, ROOT, TINY, numbered, set_options, write_video
 
 

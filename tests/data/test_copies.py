@@ -11,7 +11,7 @@ from harjax import HarjaxError
 from harjax.data import Dataset, copies
 from harjax.data.protocols import make_splits
 from harjax.data.signatures import LEVEL_BITS, Signature
-from harjax.run import Run
+from harjax.runs.run import Run
 from tests.pretrained import quick
 from tests.scenes import backdrop, passer_by
 from tests.support import remux, write_video

@@ -8,7 +8,7 @@ from harjax.data.groups import components, spelling_key
 from harjax.data.protocols import families, make_splits
 from harjax.data_builders.grouping import kind_of
 from harjax.data_builders.own import HarjaxOwn
-from harjax.run import Run
+from harjax.runs.run import Run
 from tests.pretrained import quick
 from tests.support import CLASSES, class_folders, touch
 

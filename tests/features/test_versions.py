@@ -13,7 +13,7 @@ from harjax.data import Dataset
 from harjax.data.records import PreparedClip
 from harjax.features.cache import VERSIONS
 from harjax.pose.estimator import PoseEstimator, PoseSettings
-from harjax.recipe_files import load_recipe
+from harjax.runs.recipe_files import load_recipe
 from harjax.stages import Stages
 from harjax.training.step import variable_shapes
 from tests.pose.test_decoding import ideal

@@ -10,7 +10,7 @@ import pytest
 import harjax
 from harjax.data import Dataset
 from harjax.data.index import Index
-from harjax.run import Run
+from harjax.runs.run import Run
 
 
 def unpack(version, folder, cache):

@@ -6,7 +6,7 @@ from flax import linen as nn
 from harjax.models import CNN3D
 from harjax.ops.backend import tuned_jit
 from harjax.ops.volumes import _in_column_pairs, convolve_and_pool, plain_convolve_and_pool
-from harjax.recipe_files import load_recipe
+from harjax.runs.recipe_files import load_recipe
 from harjax.stages import Stages
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from harjax.models import DualAttentionCNN, DualAttentionSettings, MeanHead, RecurrentHead, RecurrentSettings
 from harjax.models.layers import PIXEL_DEVIATION, PIXEL_MEAN
 from harjax.ops.backend import tuned_jit
-from harjax.recipe_files import load_recipe
+from harjax.runs.recipe_files import load_recipe
 from harjax.stages import Stages
 
 

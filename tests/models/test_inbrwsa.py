@@ -8,7 +8,7 @@ import pytest
 from harjax.models import InBRwSA, InBRwSASettings
 from harjax.models.inbrwsa import ParallelBlock, SelfAttention
 from harjax.ops.backend import tuned_jit
-from harjax.recipe_files import load_recipe
+from harjax.runs.recipe_files import load_recipe
 from harjax.stages import Stages
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from harjax.models.layers import Dropout, Standardise
-from harjax.recipe_files import load_recipe
+from harjax.runs.recipe_files import load_recipe
 
 
 @pytest.mark.parametrize("batch", [1, 4])

@@ -7,8 +7,9 @@ import pytest
 from flax import linen as nn
 
 from harjax.models import RecurrentHead, RecurrentSettings
-from harjax.ops import activation, convolution, device_map, forms, pointwise, pooling, recurrence, volumes
-from harjax.ops.device_map import DeviceMap, batch_sizes
+from harjax.ops import activation, convolution, forms, pointwise, pooling, recurrence, volumes
+from harjax.parallel import device_map
+from harjax.parallel.device_map import DeviceMap, batch_sizes
 
 TYPES = pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-5), (jnp.bfloat16, 2e-2)])
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harjax import HarjaxError
-from harjax.recipe_files import load_recipe, parse_override
+from harjax.runs.recipe_files import load_recipe, parse_override
 from harjax.search.declared import load_search
 from harjax.search.space import Range
 

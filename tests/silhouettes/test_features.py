@@ -7,9 +7,9 @@ from hypothesis.extra.numpy import arrays
 from scipy.ndimage import correlate
 
 from harjax.features.silhouettes import SilhouetteInputs
+from harjax.models.motion_history import motion_energy, motion_history
 from harjax.silhouettes import rectangles
 from harjax.silhouettes.crop import Course, crops
-from harjax.silhouettes.history import motion_energy, motion_history
 from harjax.silhouettes.settings import MotionHistorySettings, RectangleSettings
 from harjax.video.clips import ArrayClip
 from tests.scenes import silhouettes

@@ -8,9 +8,9 @@ from scipy.io import loadmat
 
 import harjax
 from harjax.errors import NoAnswerError
-from harjax.silhouettes.background import temporal_median
-from harjax.silhouettes.subtraction import find_silhouettes
+from harjax.video.background import temporal_median
 from harjax.video.clips import ArrayClip
+from harjax.video.subtraction import find_silhouettes
 from tests.scenes import ACTIONS, backdrop, filmed, silhouettes
 
 

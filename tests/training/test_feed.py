@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from harjax.ops.mesh import DataMesh
+from harjax.parallel.mesh import DataMesh
 from harjax.training.dispatch import Dispatcher
 from harjax.training.feed import StreamedFeed
 

@@ -7,7 +7,7 @@ import pytest
 from flax import linen as nn
 
 from harjax import models
-from harjax.recipe_files import load_recipe
+from harjax.runs.recipe_files import load_recipe
 from harjax.stages import Stages
 from harjax.training.step import variable_shapes
 from tests.support import TINY

@@ -16,7 +16,7 @@ from harjax.models import (
     VisionTransformer,
     ViTArchitecture,
 )
-from harjax.ops.mesh import DataMesh
+from harjax.parallel.mesh import DataMesh
 from harjax.training import init_state, make_step
 from harjax.training.settings import TrainSettings
 from harjax.training.step import init_variables, state_of

@@ -7,7 +7,7 @@ from scipy.io import savemat
 
 import harjax
 from harjax import HarjaxError
-from harjax.run import Run
+from harjax.runs.run import Run
 from tests.scenes import filmed, silhouettes
 from tests.support import CLASSES, TINY, contents, set_options, tinted, touch, write_video
 

@@ -11,7 +11,7 @@ import harjax
 from harjax import HarjaxError
 from harjax.data import Dataset
 from harjax.data.windows import Sampler
-from harjax.run import Run
+from harjax.runs.run import Run
 from harjax.video.clips import ArrayClip, FramedClip
 from harjax.video.framing import Framing
 from tests.support import CLASSES, TINY, class_folders, command, numbered, python, tinted, write_video

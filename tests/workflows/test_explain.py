@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 import harjax
 from harjax.explaining import networks
-from harjax.recipe_files import load_recipe
+from harjax.runs.recipe_files import load_recipe
 from harjax.stages import Stages
 from harjax.video.clips import ArrayClip
 from tests.support import TINY, tinted, write_video

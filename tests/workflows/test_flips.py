@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import harjax
 from harjax.data import Dataset
-from harjax.recipe_files import load_recipe, shipped_recipes
-from harjax.run import Run
+from harjax.runs.recipe_files import load_recipe, shipped_recipes
+from harjax.runs.run import Run
 from harjax.workflows.flips import classes_survive_mirroring, with_flip_decided
 from tests.scenes import filmed, silhouettes
 from tests.support import write_video

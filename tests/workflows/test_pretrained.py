@@ -15,9 +15,9 @@ from harjax.data.records import PreparedClip
 from harjax.data.windows import Sampler
 from harjax.features import inputs
 from harjax.features.cache import VERSIONS
-from harjax.own_data import find_videos
-from harjax.recipe_files import load_recipe
-from harjax.run import Run
+from harjax.runs.own_data import find_videos
+from harjax.runs.recipe_files import load_recipe
+from harjax.runs.run import Run
 from harjax.stages import Stages
 from harjax.training import monitor
 from harjax.weights.backbone import Backbone

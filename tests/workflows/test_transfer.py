@@ -6,7 +6,7 @@ import pytest
 
 import harjax
 from harjax import HarjaxError
-from harjax.run import Run
+from harjax.runs.run import Run
 from tests.pretrained import quick, write_dinov2
 from tests.support import TINY, class_folders, contents, set_options, tinted, write_video
 

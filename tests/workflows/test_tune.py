@@ -10,7 +10,7 @@ from harjax import HarjaxError
 from harjax.data import Dataset
 from harjax.data.protocols import make_split
 from harjax.data.validation import validation_split
-from harjax.recipe_files import load_recipe
+from harjax.runs.recipe_files import load_recipe
 from harjax.workflows import trials
 from harjax.workflows.tune import _Record
 from tests.support import TINY, class_folders, set_options

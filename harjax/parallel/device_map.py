@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from harjax.ops.backend import compiler_options, platform
-from harjax.ops.mesh import DataMesh
+from harjax.parallel.mesh import DataMesh
 
 _BATCHES_IN_FLIGHT = 2
 _SIZE_RATIO = 8  # between an accelerator's batch sizes, each of which takes seconds to compile

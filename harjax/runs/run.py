@@ -8,8 +8,8 @@ from typing import Self
 from harjax.buckets import address_of
 from harjax.data.index import Index, SkippedVideo, Stream, VideoInfo
 from harjax.errors import HarjaxError, changed_values
-from harjax.recipe import RecipeWork
-from harjax.recipe_files import shipped_recipes
+from harjax.runs.recipe import RecipeWork
+from harjax.runs.recipe_files import shipped_recipes
 from harjax.storage import Record
 from harjax.video.addresses import is_address
 

@@ -10,8 +10,8 @@ from harjax.data.protocols import is_leaking, published_training
 from harjax.data.records import Dataset
 from harjax.data.signatures import Signatures, read_signatures, write_signatures
 from harjax.errors import HarjaxError, first_few
-from harjax.own_data import find_own_data
-from harjax.run import Run
+from harjax.runs.own_data import find_own_data
+from harjax.runs.run import Run
 
 SIGNATURES = "signatures.npz"  # in a run, of the videos that it has seen
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from harjax.data.index import VideoInfo
 from harjax.errors import HarjaxError, unknown_name
-from harjax.recipe import KINDS, Recipe, RecipeWork
+from harjax.runs.recipe import KINDS, Recipe, RecipeWork
 from harjax.storage import read_text
 
 SEARCH = "search."  # starts the keys that only `tune` reads

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from harjax.errors import NoAnswerError
-from harjax.silhouettes.background import SQUARE, difference, temporal_median, threshold_of, without_stander
-from harjax.silhouettes.camera import camera_moves
+from harjax.video.background import SQUARE, difference, temporal_median, threshold_of, without_stander
+from harjax.video.camera_motion import camera_moves
 from harjax.video.clips import Clip
 from harjax.video.masks import are_silhouettes
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from harjax.buckets import local
 from harjax.data.index import Index, SkippedVideo, StoredVideo, VideoInfo
 from harjax.errors import HarjaxError
-from harjax.run import Run
+from harjax.runs.run import Run
 
 
 def find_own_data(run: Run, directory: Path) -> Path:
