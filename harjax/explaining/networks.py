@@ -58,7 +58,11 @@ def network_views(model: Model, clip: Clip, label: int, count: int) -> Views:
 
 def _intermediates(model: Model, variables: Any, window: Array) -> dict[tuple[str, ...], Array]:
     _, state = model.module.apply(variables, window, capture_intermediates=True, mutable=["intermediates"])
-    return {path[:-1]: outputs[0] for path, outputs in flatten_dict(state["intermediates"]).items()}
+    return {
+        path[:-1]: outputs[0]
+        for path, outputs in flatten_dict(state["intermediates"]).items()
+        if path[-1] == "__call__"
+    }
 
 
 def _gates(
@@ -67,7 +71,9 @@ def _gates(
     def look(variables: Any, window: Array) -> dict[str, Array]:
         outputs = _intermediates(model, variables, window)
         rows = {
-            f"Spatial gate {path[1][-1]}": gate[..., 0] for path, gate in outputs.items() if path[-1:] == ("spatial",)
+            f"Spatial gate {path[1][-1]}": nn.sigmoid(gate[..., 0])
+            for path, gate in outputs.items()
+            if path[-1:] == ("spatial",)
         }
         if channels := [gate[:, 0, 0] for path, gate in outputs.items() if path[-1:] == ("channel",)]:
             widest = math.lcm(*(gate.shape[1] for gate in channels))

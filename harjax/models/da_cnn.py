@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 
 from harjax.errors import require_positive
 from harjax.models.layers import dense, normalise_pixels
-from harjax.ops import biased_relu, computed_once, conv3x3, max_pool2x2
+from harjax.ops.layers import Conv3x3, ConvReLU
 
 Attention = Literal["none", "channel", "spatial", "dual"]
 
@@ -41,42 +41,21 @@ class DualAttentionCNN(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, frames: Array, train: bool = False, axis_name: str | None = None) -> Array:
+    def __call__(self, frames: Array, *, train: bool = False) -> Array:
         chex.assert_shape(frames, (None, None, None, 3))
         x = normalise_pixels(frames).astype(self.dtype)
         batch_norm = self.settings.batch_norm
         for stage, width in enumerate(self.settings.widths, start=1):
-            x = ConvUnit(width, batch_norm, pool=False, name=f"conv{2 * stage - 1}")(x, train, axis_name)
-            x = ConvUnit(width, batch_norm, pool=True, name=f"conv{2 * stage}")(x, train, axis_name)
+            x = ConvReLU(width, batch_norm, name=f"conv{2 * stage - 1}")(x, train=train)
+            x = ConvReLU(width, batch_norm, pool=True, name=f"conv{2 * stage}")(x, train=train)
             if self.settings.attention != "none":
-                x = DualAttention(self.settings.attention, name=f"attention{stage}")(computed_once(x))
+                x = DualAttention(self.settings.attention, name=f"attention{stage}")(x)
         return x.mean((1, 2), dtype=jnp.float32)
 
 
-class ConvUnit(nn.Module):
-    """3x3 convolution, batch norm if asked for, bias, ReLU, and a 2x2 max-pool if asked for."""
-
-    width: int
-    batch_norm: bool
-    pool: bool
-
-    @nn.compact
-    def __call__(self, x: Array, train: bool, axis_name: str | None) -> Array:
-        kernel = self.param("kernel", nn.initializers.he_normal(), (3, 3, x.shape[-1], self.width))
-        bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        x = conv3x3(x, kernel.astype(x.dtype))
-        if self.batch_norm:
-            norm = nn.BatchNorm(
-                not train, momentum=0.9, dtype=x.dtype, use_bias=False, axis_name=axis_name, name="norm"
-            )
-            x = norm(x)
-        if self.pool:
-            # The bias and the ReLU commute with a maximum, and after it they have a quarter of the work.
-            x = max_pool2x2(x)
-        return biased_relu(x, bias)
-
-
 class DualAttention(nn.Module):
+    """Weighs `[N, H, W, C]` by channel and then by place. It sows `channel_gate` and `spatial_gate`."""
+
     kind: Attention
 
     @nn.compact
@@ -84,8 +63,13 @@ class DualAttention(nn.Module):
         gate = jnp.ones(())
         if self.kind in ("channel", "dual"):
             gate = ChannelGate(name="channel")(maps)  # (1)
+            self.sow("intermediates", "channel_gate", gate)
         if self.kind in ("spatial", "dual"):
-            gate = gate * SpatialGate(name="spatial")((gate * maps).astype(maps.dtype))  # (2)
+            weighed = (gate * maps).astype(maps.dtype)
+            pooled = jnp.stack([weighed.max(-1), weighed.mean(-1, dtype=jnp.float32)], axis=-1)  # (8), (9)
+            spatial_gate = nn.sigmoid(Conv3x3(1, name="spatial")(pooled))  # (10)
+            self.sow("intermediates", "spatial_gate", spatial_gate)
+            gate = gate * spatial_gate  # (2)
         return (gate * maps + maps).astype(maps.dtype)  # (3)
 
 
@@ -100,14 +84,3 @@ class ChannelGate(nn.Module):
         hidden = nn.relu(dense(self.hidden, "fc1")(pooled))
         of_max, of_mean = dense(maps.shape[-1], "fc2")(hidden)  # (4), (5)
         return nn.sigmoid(of_max + of_mean)[:, None, None]  # (6)
-
-
-class SpatialGate(nn.Module):
-    """`[N, H, W, C]` gives a weight for each place, `[N, H, W, 1]`."""
-
-    @nn.compact
-    def __call__(self, maps: Array) -> Array:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (3, 3, 2, 1))
-        bias = self.param("bias", nn.initializers.zeros, (1,))
-        pooled = jnp.stack([maps.max(-1), maps.mean(-1, dtype=jnp.float32)], axis=-1)  # (8), (9)
-        return nn.sigmoid(conv3x3(pooled, kernel) + bias)  # (10)

@@ -1,6 +1,5 @@
 """InBRwSA, of Jadoon and others (2025): parallel inverted residuals, then self-attention."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,10 +11,8 @@ from jax.typing import DTypeLike
 
 from harjax.errors import require_positive
 from harjax.models.layers import dense, normalise_pixels
-from harjax.ops import computed_once
 from harjax.ops.attention import plain_attention
-from harjax.ops.bottleneck import inverted_bottleneck
-from harjax.ops.strided_convolution import halving_conv3x3
+from harjax.ops.layers import ParallelBottlenecks, StridedConvReLU, as_tokens
 
 
 @dataclass(frozen=True)
@@ -56,53 +53,17 @@ class InBRwSA(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, frames: Array, train: bool = False, axis_name: str | None = None) -> Array:
+    def __call__(self, frames: Array, *, train: bool = False) -> Array:
         chex.assert_shape(frames, (None, None, None, 3))
         settings, x = self.settings, normalise_pixels(frames).astype(self.dtype)
         for stage, width in enumerate(settings.widths, start=1):
-            x = Halving(width, name=f"halving{stage}")(x, train, axis_name)
-            x = ParallelBlock(settings.paths, settings.expansion, settings.groups, name=f"block{stage}")(x, train)
-        places = computed_once(x).reshape(len(x), -1, x.shape[-1]).astype(jnp.float32)
+            x = StridedConvReLU(width, name=f"halving{stage}")(x, train=train)
+            paths = ParallelBottlenecks(settings.paths, settings.expansion, settings.groups, name=f"block{stage}")
+            x = (x + paths(x, train=train)).astype(self.dtype)
+        places = as_tokens(x)
         if settings.attention == "after_pooling":  # one token attends only to itself, so this is an affine layer
             places = places.mean(1, keepdims=True)
         return SelfAttention(settings.heads, settings.key_width, name="attention")(places).mean(1)
-
-
-class Halving(nn.Module):
-    """3x3 convolution at stride 2, batch norm, ReLU."""
-
-    width: int
-
-    @nn.compact
-    def __call__(self, x: Array, train: bool, axis_name: str | None) -> Array:
-        kernel = self.param("kernel", nn.initializers.he_normal(), (3, 3, x.shape[-1], self.width))
-        bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        norm = nn.BatchNorm(not train, momentum=0.9, axis_name=axis_name, name="norm")
-        return nn.relu(norm(halving_conv3x3(x, kernel.astype(x.dtype)) + bias)).astype(x.dtype)
-
-
-class ParallelBlock(nn.Module):
-    """Its input, plus `paths` paths of 1x1, ReLU, grouped 3x3, ReLU, 1x1.
-
-    The paths lie side by side along the hidden channels, which makes them one wide path with more groups.
-    """
-
-    paths: int = 6
-    expansion: int = 1
-    groups: int = 8
-
-    @nn.compact
-    def __call__(self, x: Array, train: bool = False) -> Array:
-        width, he, zeros = x.shape[-1], nn.initializers.he_normal(), nn.initializers.zeros
-        hidden, group = self.paths * self.expansion * width, self.expansion * width // self.groups
-        expand = self.param("expand_kernel", he, (width, hidden)), self.param("expand_bias", zeros, (hidden,))
-        mix = self.param("mix_kernel", he, (3, 3, group, hidden)), self.param("mix_bias", zeros, (hidden,))
-        project = self.param("project_kernel", nn.initializers.normal(0.5 / math.sqrt(hidden)), (hidden, width))
-        project_biases = self.param("project_bias", zeros, (self.paths, width))
-
-        kernels = [kernel.astype(x.dtype) for kernel in (expand[0], mix[0], project)]
-        paths = inverted_bottleneck(x, kernels, (expand[1], mix[1]), train)
-        return (x + (paths + project_biases.sum(0))).astype(x.dtype)
 
 
 class SelfAttention(nn.Module):

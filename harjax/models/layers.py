@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array, lax
@@ -34,15 +33,17 @@ class Standardise(nn.Module):
     Unlike batch norm it works for a batch of any size, and is the same function in training and after it.
     """
 
+    axis_name: str | None = None  # of the devices that share a batch, as in `nn.BatchNorm`
+
     @nn.compact
-    def __call__(self, x: Array, train: bool, axis_name: str | None) -> Array:
+    def __call__(self, x: Array, *, train: bool) -> Array:
         batches = self.variable("batch_stats", "batches", jnp.zeros, ())
         mean = self.variable("batch_stats", "mean", jnp.zeros, x.shape[-1:])
         variance = self.variable("batch_stats", "variance", jnp.ones, x.shape[-1:])
 
         def average(values: Array) -> Array:
             local = lax.stop_gradient(values).reshape(-1, x.shape[-1]).mean(0)
-            return local if axis_name is None else lax.pmean(local, axis_name)
+            return local if self.axis_name is None else lax.pmean(local, self.axis_name)
 
         if train:
             batches.value = jnp.minimum(batches.value + 1, _MEMORY)
@@ -51,17 +52,3 @@ class Standardise(nn.Module):
             variance.value = (1 - share) * (variance.value + share * jnp.square(shift)) + share * within
             mean.value += share * shift
         return (x - mean.value) * lax.rsqrt(variance.value + 1e-5)
-
-
-class Dropout(nn.Module):
-    """Drops values of `[B, ...]` by a key for each example, or else by Flax's "dropout" stream."""
-
-    rate: float
-
-    @nn.compact
-    def __call__(self, x: Array, train: bool, keys: Array | None) -> Array:
-        if not train or not self.rate:
-            return x
-        keys = jax.random.split(self.make_rng("dropout"), len(x)) if keys is None else keys
-        kept = jax.vmap(lambda key: jax.random.bernoulli(key, 1 - self.rate, x.shape[1:]))(keys)
-        return jnp.where(kept, x / (1 - self.rate), 0)

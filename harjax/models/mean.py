@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from harjax.errors import require_share
-from harjax.models.layers import Dropout, Standardise, dense
+from harjax.models.layers import Standardise, dense
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,11 @@ class MeanHead(nn.Module):
     settings: MeanSettings = MeanSettings()
 
     @nn.compact
-    def __call__(
-        self, features: Array, train: bool = False, axis_name: str | None = None, dropout_keys: Array | None = None
-    ) -> tuple[Array, Array]:
+    def __call__(self, features: Array, *, train: bool = False) -> tuple[Array, Array]:
         chex.assert_rank(features, 3)
         if self.settings.standardise:
-            features = Standardise(name="standardise")(features, train, axis_name)
-        embedding = Dropout(self.settings.dropout)(features.mean(1), train, dropout_keys)
+            features = Standardise(name="standardise")(features, train=train)
+        embedding = nn.Dropout(self.settings.dropout)(features.mean(1), deterministic=not train)
         # Standardised features are a pretrained encoder's, on which random weights are only noise to unlearn.
         initial = nn.initializers.zeros if self.settings.standardise else nn.initializers.lecun_normal()
         return dense(self.classes, "classifier", kernel_init=initial)(embedding), embedding
@@ -66,7 +64,5 @@ class NoHeadSettings:
 class NoHead(nn.Module):
     classes: int
 
-    def __call__(
-        self, features: Array, train: bool = False, axis_name: str | None = None, dropout_keys: Array | None = None
-    ) -> tuple[Array, Array]:
+    def __call__(self, features: Array, *, train: bool = False) -> tuple[Array, Array]:
         return jnp.zeros((len(features), self.classes)), features.mean(1)

@@ -14,7 +14,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from harjax.errors import require_positive, require_share
-from harjax.models.layers import Dropout, Standardise, dense
+from harjax.models.layers import Standardise, dense
 from harjax.ops.recurrence import Carry, recur
 
 
@@ -51,12 +51,10 @@ class RecurrentHead(nn.Module):
     settings: RecurrentSettings = RecurrentSettings()
 
     @nn.compact
-    def __call__(
-        self, features: Array, train: bool = False, axis_name: str | None = None, dropout_keys: Array | None = None
-    ) -> tuple[Array, Array]:
+    def __call__(self, features: Array, *, train: bool = False) -> tuple[Array, Array]:
         chex.assert_rank(features, 3)
         if self.settings.standardise:
-            features = Standardise(name="standardise")(features, train, axis_name)
+            features = Standardise(name="standardise")(features, train=train)
         layer = GRU if self.settings.cell == "gru" else LSTM
         x = features.swapaxes(0, 1)
         for depth, width in enumerate(self.settings.widths, start=1):
@@ -69,9 +67,9 @@ class RecurrentHead(nn.Module):
             embedding = jnp.concatenate(list(states[-1]), axis=-1)
         else:
             embedding = AttentionOverTime(name="readout")(x)
-        embedding = Dropout(self.settings.dropout)(embedding, train, dropout_keys)
+        embedding = nn.Dropout(self.settings.dropout)(embedding, deterministic=not train)
         if self.settings.dense:  # Table 3 of Hussain and others (2022)
-            embedding = nn.relu(nn.BatchNorm(not train, momentum=0.9, axis_name=axis_name, name="norm")(embedding))
+            embedding = nn.relu(nn.BatchNorm(not train, momentum=0.9, name="norm")(embedding))
             embedding = nn.relu(dense(self.settings.dense, "dense")(embedding))
         return dense(self.classes, "classifier")(embedding), embedding
 

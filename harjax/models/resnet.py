@@ -7,13 +7,13 @@ import chex
 import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
-from jax.ad_checkpoint import checkpoint_name
 from jax.typing import DTypeLike
 
 from harjax.models.layers import PIXEL_DEVIATION, PIXEL_MEAN, dense, normalise_pixels
-from harjax.models.network import FROZEN_OUTPUT
-from harjax.ops.backend import computed_once, full_precision
+from harjax.ops.backend import full_precision
+from harjax.ops.layers import global_average_pool
 from harjax.ops.pooling import max_pool3x3
+from harjax.ops.recomputation import apply_blocks
 
 
 @dataclass(frozen=True)
@@ -52,21 +52,18 @@ class ResNet(nn.Module):
     remat: bool = False  # of the blocks that train
 
     @nn.compact
-    def __call__(self, frames: Array, train: bool = False, axis_name: str | None = None) -> Array:
+    def __call__(self, frames: Array, *, train: bool = False) -> Array:
         chex.assert_shape(frames, (None, None, None, 3))
         shape = self.architecture
         x = normalise_pixels(frames, shape.pixel_mean, shape.pixel_deviation).astype(self.dtype)
         x = nn.relu(_convolve(x, shape.stem, 7, 2, "stem"))
         x = max_pool3x3(x)
-        places = [(stage, place) for stage, depth in enumerate(shape.depths) for place in range(depth)]
-        first_trained = shape.blocks - self.train_blocks + 1
-        for number, (stage, place) in enumerate(places, start=1):
-            if number == first_trained:
-                x = checkpoint_name(x, FROZEN_OUTPUT)
-            block = nn.remat(Block) if train and self.remat and number >= first_trained else Block
-            stride = 2 if stage and not place else 1
-            x = block(shape.stem * 2**stage, stride, shape.bottleneck, name=f"block{number}")(x)
-        features = computed_once(x).mean((1, 2), dtype=jnp.float32)
+        blocks = [
+            (shape.stem * 2**stage, 2 if stage and not place else 1, shape.bottleneck)
+            for stage, depth in enumerate(shape.depths)
+            for place in range(depth)
+        ]
+        features = global_average_pool(apply_blocks(x, Block, blocks, self.train_blocks, train and self.remat))
         return dense(shape.labels, "classifier")(features) if self.logits else features
 
 

@@ -25,7 +25,7 @@ class VGGPose(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, frames: Array) -> Array:
+    def __call__(self, frames: Array, *, train: bool = False) -> Array:
         chex.assert_shape(frames, (None, None, None, 3))
 
         def convolve(x: Array, width: int, side: int, name: str) -> Array:

@@ -7,13 +7,13 @@ import chex
 import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
-from jax.ad_checkpoint import checkpoint_name
 from jax.typing import DTypeLike
 
 from harjax.models.layers import dense, normalise_pixels
-from harjax.models.network import FROZEN_OUTPUT
 from harjax.ops.activation import gelu
 from harjax.ops.attention import attention
+from harjax.ops.layers import PatchProjection
+from harjax.ops.recomputation import apply_blocks
 from harjax.ops.resampling import resize_grid_bicubic
 
 
@@ -52,16 +52,13 @@ class VisionTransformer(nn.Module):
     remat: bool = False  # of the blocks that train
 
     @nn.compact
-    def __call__(self, frames: Array, train: bool = False, axis_name: str | None = None) -> Array:
+    def __call__(self, frames: Array, *, train: bool = False) -> Array:
         chex.assert_shape(frames, (None, None, None, 3))
         shape = self.architecture
         tokens = Embedding(shape, self.dtype, name="embedding")(frames)  # (1)
-        first_trained = shape.blocks - self.train_blocks + 1
-        for number in range(1, shape.blocks + 1):
-            if number == first_trained:
-                tokens = checkpoint_name(tokens, FROZEN_OUTPUT)
-            block = nn.remat(Block) if train and self.remat and number >= first_trained else Block
-            tokens = block(shape, self.dtype, class_only=number == shape.blocks, name=f"block{number}")(tokens)
+        # Equation 4 reads only the class token, so the last block gives no other.
+        blocks = [(shape, self.dtype, None)] * (shape.blocks - 1) + [(shape, self.dtype, 1)]
+        tokens = apply_blocks(tokens, Block, blocks, self.train_blocks, train and self.remat)
         token = _norm(shape, "norm")(tokens[:, 0])  # (4)
         return dense(shape.labels, "classifier")(token) if self.logits else token
 
@@ -77,9 +74,7 @@ class Embedding(nn.Module):
         shape, count = self.architecture, len(frames)
         rows, columns = (side // shape.patch for side in frames.shape[1:3])
         pixels = normalise_pixels(frames, shape.pixel_mean, shape.pixel_deviation)
-        # A product, as a convolution's gradient is dozens of times slower inside the loop that accumulates it.
-        patches = pixels.reshape(count, rows, shape.patch, columns, -1).swapaxes(2, 3)
-        tokens = dense(shape.width, "patches", self.dtype)(patches.reshape(count, rows * columns, -1))
+        tokens = PatchProjection(shape.width, shape.patch, self.dtype, name="patches")(pixels)
 
         initial = nn.initializers.normal(0.02)
         class_token = self.param("class_token", initial, (shape.width,))
@@ -90,23 +85,25 @@ class Embedding(nn.Module):
 
 
 class Block(nn.Module):
+    """Tokens `[N, tokens, width]` give the first `outputs` of them, or all. It sows `query_and_key`."""
+
     architecture: ViTArchitecture
     dtype: DTypeLike
-    class_only: bool = False  # nothing reads the last block's other tokens
+    outputs: int | None = None
 
     @nn.compact
     def __call__(self, tokens: Array) -> Array:
-        queries = slice(1 if self.class_only else None)
-        attended = self._attend(_norm(self.architecture, "attention_norm")(tokens), queries)
-        tokens = tokens[:, queries] + self._scaled(attended, "attention_scale")  # (2)
+        attended = self._attend(_norm(self.architecture, "attention_norm")(tokens))
+        tokens = tokens[:, : self.outputs] + self._scaled(attended, "attention_scale")  # (2)
         return tokens + self._scaled(self._mlp(_norm(self.architecture, "mlp_norm")(tokens)), "mlp_scale")  # (3)
 
-    def _attend(self, x: Array, queries: slice) -> Array:
+    def _attend(self, x: Array) -> Array:
         width, heads = self.architecture.width, self.architecture.heads
         query, key, value = (
             dense(width, name, self.dtype)(source).reshape(*source.shape[:2], heads, -1)
-            for name, source in (("query", x[:, queries]), ("key", x), ("value", x))
+            for name, source in (("query", x[:, : self.outputs]), ("key", x), ("value", x))
         )
+        self.sow("intermediates", "query_and_key", (query, key))
         return dense(width, "mix", self.dtype)(attention(query, key, value).reshape(len(x), -1, width))
 
     def _mlp(self, x: Array) -> Array:

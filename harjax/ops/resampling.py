@@ -40,3 +40,12 @@ def _cubic_weights(old: int, new: int) -> np.ndarray:
     d = np.abs(taps - position)
     kernel = np.where(d <= 1, (1.25 * d - 2.25) * d**2 + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
     return np.einsum("nt,nto->no", kernel, np.eye(old)[taps.clip(0, old - 1)]).astype(np.float32)
+
+
+def resize_from_corner(x: Array, height: int, width: int) -> Array:
+    """Resizes `[N, H, W, C]` by TensorFlow 1's bilinear rule, which has no half-pixel offset."""
+    for axis, new in ((1, height), (2, width)):
+        places = np.arange(new) * x.shape[axis] / new
+        low, high = (jnp.take(x, places.astype(int) + step, axis, mode="clip") for step in (0, 1))
+        x = low + (high - low) * (places % 1).reshape(-1, *[1] * (3 - axis))
+    return x

@@ -14,6 +14,7 @@ from jax import Array, lax
 from harjax.models.network import join_frozen
 from harjax.ops.backend import jit_for_one_call
 from harjax.parallel.mesh import AXIS
+from harjax.training.stock_layers import SHARED_RNG, over_global_batch
 
 Batch = Mapping[str, Any]
 Metrics = dict[str, Array]
@@ -31,7 +32,7 @@ Step = Callable[[TrainState, Batch], tuple[TrainState, Metrics]]
 def init_state(
     module: nn.Module, optimizer: optax.GradientTransformation, window_shape: tuple[int, ...], seed: int = 0
 ) -> TrainState:
-    """Fresh weights and optimiser state for windows of shape `[T, H, W, C]`."""
+    """Gives the state at step 0: `module`'s fresh variables for windows `[T, H, W, C]`, and the optimiser's state."""
     return state_of(init_variables(module, window_shape, seed), optimizer)
 
 
@@ -44,7 +45,7 @@ def variable_shapes(module: nn.Module, window_shape: tuple[int, ...]) -> dict[st
 
 
 def _initialise(module: nn.Module, window_shape: tuple[int, ...], key: Array) -> dict[str, Any]:
-    return dict(module.init(key, jnp.zeros((1, *window_shape), jnp.uint8)))
+    return dict(module.init(key, jnp.zeros((1, *window_shape), jnp.uint8), train=False))
 
 
 def state_of(variables: dict[str, Any], optimizer: optax.GradientTransformation) -> TrainState:
@@ -60,19 +61,30 @@ def make_step(
     seed: int = 0,
     one_by_one: bool = False,
 ) -> Step:
-    """Gives `step(state, batch) -> (state, metrics)`, for `jax.pmap` or `jax.shard_map` over the axis "data".
+    """Builds one training step, for `jax.pmap` or `jax.shard_map` over the axis "data".
 
-    The batch holds `frames` (`[B, T, H, W, 3]`) and `labels` (`[B]`). `augment(key, window)` changes one
-    window. The metrics are `loss`, `accuracy` and `gradient_norm`, over all devices.
+    Args:
+        module: Any Flax module for which `module(frames, train=True)` gives logits `[B, classes]`. Its stock
+            `nn.BatchNorm` and `nn.Dropout` layers give the same result on any number of devices.
+        optimizer: The optimiser that the state was made with.
+        augment: `augment(key, window)` changes one window `[T, H, W, 3]`.
+        label_smoothing: The share of each target that is spread over all classes.
+        seed: Seeds the augmentation and the dropout.
+        one_by_one: Takes the gradient a window at a time, which keeps a CPU's work in cache. The result is the same.
+            It is ignored for a network with batch statistics, which need the whole batch.
 
-    `one_by_one` takes the gradient a window at a time, which keeps a CPU's work in cache. It gives the same
-    result, and does not apply to a network with batch norm, whose statistics need the whole batch.
+    Returns:
+        `step(state, batch) -> (state, metrics)`. The batch holds one device's `frames` `[B, T, H, W, 3]` and `labels`
+        `[B]`. The metrics are `loss`, `accuracy` and `gradient_norm`, over all devices.
     """
 
-    def objective(params: Any, variables: dict[str, Any], frames: Array, labels: Array, keys: Array) -> Any:
-        logits, statistics = module.apply(
-            join_frozen({**variables, "params": params}), frames, True, AXIS, keys, mutable=["batch_stats"]
-        )
+    def objective(params: Any, state: TrainState, frames: Array, labels: Array, places: Array) -> Any:
+        step_key, variables = _step_key(seed, state), join_frozen({**state.variables, "params": params})
+        own_keys = jax.random.split(jax.random.fold_in(step_key, ~places[0]))  # apart from those of the augmentation
+        # Flax draws from "params" for any stream that it is not given.
+        rngs = {"params": own_keys[0], "dropout": own_keys[1], SHARED_RNG: step_key}
+        with over_global_batch(places):
+            logits, statistics = module.apply(variables, frames, train=True, rngs=rngs, mutable=["batch_stats"])
         targets = optax.smooth_labels(nn.one_hot(labels, logits.shape[-1]), label_smoothing)
         loss = optax.softmax_cross_entropy(logits, targets).mean()
         return loss, (statistics, (logits.argmax(-1) == labels).mean())
@@ -80,17 +92,22 @@ def make_step(
     def step(state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
         frames, labels, params = batch["frames"], batch["labels"], state.variables["params"]
         chex.assert_shape(labels, frames.shape[:1])
-        keys = _example_keys(seed, state.step, len(labels))
+        # Keys follow an example's place in the global batch, so the number of devices changes nothing.
+        places = lax.axis_index(AXIS) * len(labels) + jnp.arange(len(labels))
         if augment is not None:
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(_step_key(seed, state), places)
             frames = jax.vmap(augment)(keys, frames)
+
         differentiate: Callable[..., Any] = functools.partial(
-            jax.value_and_grad(objective, has_aux=True), params, state.variables
+            jax.value_and_grad(objective, has_aux=True), params, state
         )
         if one_by_one and "batch_stats" not in state.variables:
             differentiate = _mean_over_examples(differentiate)
-        dropout_keys = jax.vmap(jax.random.fold_in, (0, None))(keys, 1)
-        (loss, (statistics, accuracy)), gradients = differentiate(frames, labels, dropout_keys)
+        (loss, (statistics, accuracy)), gradients = differentiate(frames, labels, places)
         loss, accuracy, gradients = lax.pmean((loss, accuracy, gradients), AXIS)
+        # A hand-written layer may keep statistics of its own device's examples, and the devices must stay alike.
+        statistics = jax.tree.map(lambda each: lax.pmean(each, AXIS).astype(each.dtype), statistics)
+
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
         variables = {**state.variables, **statistics, "params": optax.apply_updates(params, updates)}
         metrics = {"loss": loss, "accuracy": accuracy, "gradient_norm": optax.tree.norm(gradients)}
@@ -99,11 +116,8 @@ def make_step(
     return step
 
 
-def _example_keys(seed: int, step: Array, count: int) -> Array:
-    """Keys follow an example's place in the global batch, so the number of devices changes nothing."""
-    step_key = jax.random.fold_in(jax.random.key(seed), step)
-    places = lax.axis_index(AXIS) * count + jnp.arange(count)
-    return jax.vmap(jax.random.fold_in, (None, 0))(step_key, places)
+def _step_key(seed: int, state: TrainState) -> Array:
+    return jax.random.fold_in(jax.random.key(seed), state.step)
 
 
 def _mean_over_examples(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,28 +2,19 @@ import jax
 import numpy as np
 import pytest
 
-from harjax.models.layers import Dropout, Standardise
+from harjax.models.layers import Standardise
 from harjax.runs.recipe_files import load_recipe
 
 
 @pytest.mark.parametrize("batch", [1, 4])
 def test_standardise_holds_the_statistics_of_all_that_it_has_trained_on(batch):
     values = np.float32(np.random.default_rng(0).normal([1000, 0, 5], [0.5, 20, 0], (12, 2, 3)))
-    variables = Standardise().init(jax.random.key(0), values, False, None)
+    variables = Standardise().init(jax.random.key(0), values, train=False)
     for part in values.reshape(-1, batch, 2, 3):
-        _, variables = Standardise().apply(variables, part, True, None, mutable=True)
+        _, variables = Standardise().apply(variables, part, train=True, mutable=True)
     exact = np.float64(values)
     expected = (exact - exact.mean((0, 1))) / np.sqrt(exact.var((0, 1)) + 1e-5)
-    np.testing.assert_allclose(Standardise().apply(variables, values, False, None), expected, atol=1e-3)
-
-
-def test_dropout_follows_each_examples_key_and_keeps_the_mean():
-    keys, ones = jax.random.split(jax.random.key(0), 3), np.ones((3, 4000))
-    dropped = Dropout(0.2).apply({}, ones, True, keys)
-    assert set(np.unique(dropped)) == {0, 1.25}
-    assert dropped.mean() == pytest.approx(1, abs=0.02)
-    np.testing.assert_array_equal(Dropout(0.2).apply({}, ones[:1], True, keys[2:])[0], dropped[2])
-    np.testing.assert_array_equal(Dropout(0.2).apply({}, ones, False, None), ones)
+    np.testing.assert_allclose(Standardise().apply(variables, values, train=False), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["vit_lstm", "vit_lstm_paper"])
