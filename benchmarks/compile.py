@@ -14,14 +14,13 @@ from benchmarks.networks import CLASSES
 from benchmarks.recipes import offline_recipe
 from harjax.cli.options import parse_overrides
 from harjax.errors import HarjaxError
-from harjax.features.poses import PoseInputs
 from harjax.inference.scorer import window_batch_sizes, window_scorer
+from harjax.methods.pose.estimator import PoseEstimator
 from harjax.models.network import join_frozen
 from harjax.ops import forms
 from harjax.ops.backend import targeting
-from harjax.parallel.device_map import DeviceMap, batch_sizes, frames_at_once
-from harjax.pose.estimator import frames_per_device
-from harjax.stages import Stages
+from harjax.parallel.device_map import DeviceMap
+from harjax.pipeline.pipeline import Pipeline
 from harjax.training.step import variable_shapes
 from harjax.training.trainer import shapes_of
 
@@ -49,35 +48,31 @@ class Row:
 def programs(name: str, overrides: Mapping[str, Any] | None = None, devices: int = 1) -> dict[str, list[Program]]:
     """By task, as `train` and `evaluate` build them on that many H100s."""
     with targeting(h100.devices(devices)):
-        stages = Stages(offline_recipe(name, overrides), CLASSES)
-        variables = stages.variable_shapes()
-        training = {"training": [_step(stages, variables)]} if stages.recipe.trains else {}
-        return training | {"inference": list(_inference(stages, variables))}
+        pipeline = Pipeline(offline_recipe(name, overrides), CLASSES)
+        variables = pipeline.variable_shapes()
+        training = {"training": [_step(pipeline, variables)]} if pipeline.recipe.trains else {}
+        return training | {"inference": list(_inference(pipeline, variables))}
 
 
-def _step(stages: Stages, variables: dict[str, Any]) -> Program:
+def _step(pipeline: Pipeline, variables: dict[str, Any]) -> Program:
     """The resident one. Its table has as many rows as a step reads, so the gather's bytes are counted rightly."""
-    trainer = stages.trainer()
+    trainer = pipeline.trainer()
     frames = trainer.frames_per_step // trainer.mesh.size
-    state, table = trainer.state_shapes(variables), trainer.table_shape(frames, stages.input_dtype)
+    state, table = trainer.state_shapes(variables), trainer.table_shape(frames, pipeline.input_dtype)
     return Program(trainer.resident_steps.lower(*trainer.resident_arguments(state, table)), frames)
 
 
-def _inference(stages: Stages, variables: dict[str, Any]) -> Iterator[Program]:
-    window, encoder = stages.recipe.window, stages.whole_network.encoder
-    if encoder is not None and stages.recipe.is_frozen:
-        frozen = {"params": stages.frozen_variables()["frozen"]["encoder"]}
-        encode = DeviceMap(encoder.apply, None, batch_sizes(frames_at_once(pretrained=True)))
-        yield _mapped(encode, frozen, window.shape[1:], np.uint8, 1)
-    elif isinstance(stages.inputs, PoseInputs):
-        module, shape = (
-            stages.inputs.estimator.module,
-            stages.inputs.estimator.canvas(np.zeros(_FOOTAGE, np.uint8)).shape,
-        )
-        encode = DeviceMap(module.apply, None, [frames_per_device()])
-        yield _mapped(encode, variable_shapes(module, shape), shape, np.uint8, 1)
-    scorer = window_scorer(stages.network, None, window_batch_sizes(stages.network, window.frames))
-    yield _mapped(scorer, join_frozen(variables), stages.input_shape, stages.input_dtype, window.frames)
+def _inference(pipeline: Pipeline, variables: dict[str, Any]) -> Iterator[Program]:
+    window, encoder, dtype = pipeline.recipe.window, pipeline.recipe.encoder, pipeline.dtype
+    if pipeline.recipe.is_frozen:
+        runner: Any = encoder.runner(dtype, {})
+        if isinstance(runner, PoseEstimator):
+            shape = runner.canvas(np.zeros(_FOOTAGE, np.uint8)).shape
+            yield _mapped(runner.network, variable_shapes(encoder.build(dtype), shape), shape, np.uint8, 1)
+        else:
+            yield _mapped(runner, encoder.load(dtype), window.shape[1:], np.uint8, 1)
+    scorer = window_scorer(pipeline.network, None, window_batch_sizes(pipeline.network, window.frames))
+    yield _mapped(scorer, join_frozen(variables), pipeline.input_shape, pipeline.input_dtype, window.frames)
 
 
 def _mapped(device_map: DeviceMap, variables: Any, shape: tuple[int, ...], dtype: Any, frames: int) -> Program:

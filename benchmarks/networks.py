@@ -106,11 +106,11 @@ class Network:
 
 
 def _da_cnn(dtype: DTypeLike) -> nn.Module:
-    return models.ActionNetwork(models.DualAttentionSettings().build(dtype), models.RecurrentHead(CLASSES))
+    return models.ActionNetwork(models.DualAttentionCNN(dtype=dtype), models.RecurrentHead(CLASSES))
 
 
 def _inbrwsa(dtype: DTypeLike) -> nn.Module:
-    encoder = models.InBRwSASettings(attention="after_pooling").build(dtype)
+    encoder = models.InBRwSA(models.InBRwSASettings(attention="after_pooling"), dtype)
     return models.ActionNetwork(encoder, models.MeanHead(CLASSES))
 
 

@@ -101,15 +101,15 @@ def _training_work(data: Path, size: int, device_memory: str | None, host_memory
     os.environ["HARJAX_DEVICE_MEMORY_GB"] = device_memory or ""
     set_up_jax()
     from harjax.data import Dataset
+    from harjax.pipeline.pipeline import Pipeline
     from harjax.runs.recipe_files import load_recipe
-    from harjax.stages import Stages
     from harjax.training.feed import ResidentFeed
     from harjax.workflows.training_data import TrainingData
     from harjax.workflows.workload import Training
 
     dataset, recipe = Dataset(data), load_recipe(RECIPE, {"train.batch_size": size, "window.sampling": "segments"})
-    stages, videos = Stages(recipe, len(dataset.index.classes), dataset.index.fps), dataset.index.videos
-    trainer, variables, inputs = stages.trainer(), stages.first_variables(), TrainingData(stages, dataset, videos)
+    pipeline, videos = Pipeline(recipe, len(dataset.index.classes), dataset.index.fps), dataset.index.videos
+    trainer, variables, inputs = pipeline.trainer(), pipeline.first_variables(), TrainingData(pipeline, dataset, videos)
     if device_memory:
         coming = inputs.examples(videos).batches(size, seed=1)
         _warm(lambda count: [len(next(coming)) for _ in range(count)], dataset, size, host_memory != "0")

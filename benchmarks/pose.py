@@ -17,11 +17,12 @@ def main() -> None:
     import jax
 
     from harjax import read_video
-    from harjax.pose.estimator import PoseEstimator, PoseSettings
-    from harjax.pose.tracking import track
+    from harjax.methods.pose import PoseEncoder
+    from harjax.methods.pose.tracking import track
 
     clips = [read_video(path)[::2].copy() for path in options.videos]
-    estimator, compilations = PoseEstimator(PoseSettings(), "float32"), []
+    encoder, compilations = PoseEncoder(), []
+    estimator = encoder.runner("float32", encoder.load("float32"))
 
     def count(event: str, seconds: float, **about: object) -> None:
         if event.endswith("backend_compile_duration") and "apply" in str(about.get("fun_name")):

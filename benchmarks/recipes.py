@@ -1,19 +1,20 @@
 """Recipes whose pretrained encoders have their real shapes and random weights, so that nothing is downloaded."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 
 from benchmarks.networks import DINOV2_S
+from harjax.methods.pretrained.backbone import Backbone
+from harjax.methods.pretrained.encoder import PretrainedEncoder
 from harjax.models import ResNetArchitecture, ViTArchitecture
 from harjax.runs.recipe import Recipe
 from harjax.runs.recipe_files import load_recipe
 from harjax.training.step import variable_shapes
 from harjax.video.framing import Framing
-from harjax.weights.backbone import Backbone
-from harjax.weights.pretrained import PretrainedSettings
 
 ARCHITECTURES: dict[str, ViTArchitecture | ResNetArchitecture] = {
     "facebook/dinov2-small": DINOV2_S,
@@ -33,9 +34,9 @@ class _RandomBackbone(Backbone):
 def offline_recipe(name: str, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Weights that no shipped recipe names are found as usual."""
     recipe = load_recipe(name, overrides)
-    if isinstance(recipe.encoder, PretrainedSettings) and (source := recipe.encoder.weights) in ARCHITECTURES:
+    if isinstance(recipe.encoder, PretrainedEncoder) and (source := recipe.encoder.weights) in ARCHITECTURES:
         backbone = _RandomBackbone(source, "", "", Framing(224), ARCHITECTURES[source])
-        recipe = recipe.model_copy(update={"backbone": backbone})
+        recipe = recipe.model_copy(update={"encoder": replace(recipe.encoder, backbone=backbone)})
     return recipe.pinned()
 
 

@@ -21,22 +21,23 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=7)
     options = parser.parse_args()
     tune_for_cpu()
-    from harjax.classifiers import PAPER_NETWORKS, ShallowSettings
     from harjax.data import Dataset
     from harjax.inference.model import load
+    from harjax.methods.shallow import ShallowClassifier
     from harjax.runs.own_data import find_own_data, find_videos
+    from harjax.workflows.refit import PAPER_NETWORKS
 
     model = load(options.run)
     dataset, classes = Dataset(find_own_data(model.run, options.run)), len(model.classes)
     sides = (find_videos(side, dataset.usable(model.run.streams))[0] for side in (model.run.train, model.run.test))
     (train, train_labels), (test, test_labels) = (model.training_set(dataset, videos).stacked() for videos in sides)
-    penalty = getattr(model.run.recipe.classifier, "penalty", ShallowSettings.penalty)
+    penalty = getattr(model.run.recipe.classifier, "penalty", ShallowClassifier.penalty)
     warnings.simplefilter("ignore", ConvergenceWarning)
 
     print(f"{train.shape} embeddings; mean accuracy by window, and median seconds, of {options.seeds} seeds")
     print("\n| | harjax | scikit-learn | harjax, s | with compiling, s | scikit-learn, s |\n|---|---|---|---|---|---|")
     for name, widths in PAPER_NETWORKS.items():
-        settings, ours, theirs = ShallowSettings(widths=widths, penalty=penalty), [], []
+        settings, ours, theirs = ShallowClassifier(widths=widths, penalty=penalty), [], []
         for seed in range(options.seeds):
             start = time.perf_counter()
             params = settings.fit(train, train_labels, classes, seed)

@@ -55,14 +55,14 @@ def main() -> None:
     tune_for_cpu()
     from harjax import read_video
     from harjax.ops.distances import SequenceGallery
+    from harjax.pipeline.pipeline import Pipeline
     from harjax.runs.recipe_files import load_recipe
-    from harjax.stages import Stages
     from harjax.video.clips import ArrayClip
 
     frames = read_video(options.video)
     print(f"| From {list(frames.shape)} in memory, with background subtraction | frames/s |\n|---|---|")
     for name in ("mhi_cnn3d", "hor"):
-        inputs = Stages(load_recipe(name), classes=2).inputs
+        inputs = Pipeline(load_recipe(name), classes=2).fixed
         seconds = median_seconds(lambda: inputs.of_clip(ArrayClip(frames)), options.rounds)  # noqa: B023
         print(f"| {name} | {len(frames) / seconds:,.0f} |")
 

@@ -41,7 +41,7 @@ def main() -> None:
             read_video(options.video),
         )
         starts = range(0, len(frames) - grid.length + 1, grid.hop)
-        clips = [model.stages.inputs.of_clip(ArrayClip(frames[first : first + grid.length])) for first in starts]
+        clips = [model.pipeline.fixed.of_clip(ArrayClip(frames[first : first + grid.length])) for first in starts]
         list(model.score(clips[:1]))
         start = time.perf_counter()
         list(model.score(clips))

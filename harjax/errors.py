@@ -1,7 +1,10 @@
 """The error that users see, and helpers that word it."""
 
 import difflib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 
 class HarjaxError(Exception):
@@ -14,6 +17,14 @@ class DamageError(HarjaxError):
 
 class NoAnswerError(Exception):
     """A method has nothing to go on in this footage. The message is the reason, as "no one moves"."""
+
+
+def unless_no_answer(function: Callable[..., Result], *arguments: object) -> Result | NoAnswerError:
+    """The function's result, or the reason why it has none."""
+    try:
+        return function(*arguments)
+    except NoAnswerError as reason:
+        return reason.with_traceback(None)  # which would keep the clip's frames
 
 
 def require_frames(count: int, least: int = 5) -> None:

@@ -1,16 +1,19 @@
 """The rules of the package's layout."""
 
 import ast
+import shutil
 import tomllib
 
 import pytest
 
+from harjax.pipeline.kinds import KINDS
+from harjax.runs.recipe_files import shipped_recipes
 from tests.support import ROOT, python
 
 # A module may import only from its own layer and those after it.
 LAYERS = """
-__main__ cli workflows reports watching explaining inference search stages runs training classifiers features
-silhouettes pose data_builders data weights models parallel ops video
+__main__ cli workflows reports watching inference search runs methods pipeline training data_builders data
+models parallel ops video registry
 metrics arrays storage buckets progress process cache_folder lazy errors
 """.split()  # noqa: SIM905
 
@@ -37,6 +40,44 @@ def test_imports_run_down_the_layers_and_only_video_uses_pyav():
             assert name[0] != "av" or parts[0] == "video", path
             if name[0] == "harjax" and len(name) > 1:
                 assert LAYERS.index(name[1]) >= LAYERS.index(parts[0]), f"{path} imports {name}"
+
+
+def test_nothing_generic_imports_a_method_or_tests_for_one():
+    """`models/` holds the methods' networks, so of those only the parts that all share may be imported."""
+    shared = {"network", "layers"}
+    kinds = {name for each in KINDS.values() for name, stage in each.all().items() if "harjax.methods" in str(stage)}
+    assert {"da_cnn", "pose", "rectangles", "recurrent", "knn"} < kinds
+    for parts, path in modules():
+        for name in imports(path):
+            if name[:2] == ["harjax", "methods"]:
+                assert parts[:2] == tuple(name[1:3]), f"{path} imports {name}"
+            if name[:2] == ["harjax", "models"] and parts[0] not in ("methods", "models"):
+                assert name[2:] and name[2] in shared, f"{path} imports {name}"  # noqa: PT018
+        if parts[0] not in ("methods", "models"):
+            assert not kinds & compared_texts(path), f"{path} tests for a kind of stage"
+
+
+def compared_texts(path):
+    tests = (ast.Compare, ast.MatchValue)
+    nodes = (node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(node, tests))
+    return {inner.value for node in nodes for inner in ast.walk(node) if isinstance(inner, ast.Constant)}
+
+
+def test_deleting_methods_breaks_only_their_own_recipes(tmp_path):
+    shutil.copytree(ROOT / "harjax", tmp_path / "harjax", ignore=shutil.ignore_patterns("pose", "da_cnn.py"))
+    shutil.copy(ROOT / "harjax/models/da_cnn.py", tmp_path / "harjax/models")
+    code = """
+import harjax
+from harjax.runs.recipe_files import load_recipe, shipped_recipes
+[getattr(harjax, name) for name in harjax.__all__]
+for name in shipped_recipes():
+    try:
+        load_recipe(name)
+    except harjax.HarjaxError:
+        print(name)
+"""
+    broken = python(code, cwd=tmp_path).split()
+    assert broken == [name for name in shipped_recipes() if name.startswith(("cnn_", "da_cnn", "pose"))]
 
 
 def test_the_wheel_lists_every_package():

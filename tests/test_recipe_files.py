@@ -3,7 +3,7 @@ import re
 import pytest
 
 from harjax import HarjaxError
-from harjax.models import MeanSettings
+from harjax.methods.heads import Mean
 from harjax.runs.recipe_files import load_recipe, parse_override, shipped_recipes
 
 
@@ -66,7 +66,7 @@ def test_overrides_as_typed(text, key, value):
         ("head.dropout=1", "head.dropout must be"),
         ("encoder.train_blocks=2", "goes only with encoder.kind=pretrained"),
         ("train.accumulate=2", "batch norm"),
-        ("window.size=8", "window.size must be at least 16"),
+        ("window.size=8", "da_cnn needs a window.size of at least 16"),
     ],
 )
 def test_a_bad_setting_is_named(override, message):
@@ -92,7 +92,7 @@ def test_a_bad_file_is_explained(tmp_path, content, message):
 
 def test_a_stage_of_another_kind_starts_afresh():
     recipe = load_recipe("vit_lstm", {"head.kind": "mean"})
-    assert (recipe.head, recipe.encoder) == (MeanSettings(), load_recipe("vit_lstm").encoder)
+    assert (recipe.head, recipe.encoder) == (Mean(), load_recipe("vit_lstm").encoder)
     assert load_recipe("dinov2_bigru", {"head.kind": "recurrent"}) == load_recipe("dinov2_bigru")
 
 
@@ -111,13 +111,13 @@ def test_every_shipped_recipe_loads():
     ("recipe", "overrides", "message"),
     [
         ("da_cnn_bigru", {"features.kind": "rectangles"}, "set encoder.kind=none"),
-        ("da_cnn_bigru", {"head.kind": "cnn3d"}, "takes a picture for each frame"),
+        ("da_cnn_bigru", {"head.kind": "cnn3d"}, "takes a picture for each step"),
         ("da_cnn_bigru", {"head.kind": "none", "classifier.kind": "knn"}, "trains through a head"),
-        ("mhi_cnn3d", {"head.kind": "recurrent"}, "takes a vector for each frame"),
+        ("mhi_cnn3d", {"head.kind": "recurrent"}, "takes a vector for each step"),
         ("mhi_cnn3d", {"window.frames": 12}, "at least 13"),
         ("mhi_cnn3d", {"augment.min_crop": 0.5}, "min_crop must be 1"),
         ("hor", {"classifier.kind": "softmax"}, "there is no softmax"),
-        ("hor", {"features.kind": "tracks"}, "only with each other"),
+        ("hor", {"features.kind": "tracks"}, "takes a skeleton for each step, and is given a frame"),
         ("pose_svm", {"window.frames": 4}, "one row for a whole clip"),
         ("pose_svm", {"encoder.height": 250}, "multiple of 16"),
         ("pose_bigru", {"classifier.kind": "svm", "classifier.select": True}, "chooses among joints"),

@@ -6,10 +6,10 @@ from harjax.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from harjax.data.augment import Augmentation
-    from harjax.data.pipeline import batches
+    from harjax.data.own_loops import batches
     from harjax.data.records import Dataset
     from harjax.data.windows import Window
 
 __all__ = ["Augmentation", "Dataset", "Window", "batches"]
 
-__getattr__ = lazy_exports(__name__, Augmentation="augment", Dataset="records", Window="windows", batches="pipeline")
+__getattr__ = lazy_exports(__name__, Augmentation="augment", Dataset="records", Window="windows", batches="own_loops")

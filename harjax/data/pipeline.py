@@ -2,9 +2,8 @@
 
 import copy
 import functools
-import os
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -13,14 +12,12 @@ import numpy as np
 
 from harjax.data.decoders import Decoders
 from harjax.data.index import StoredVideo, Stream
-from harjax.data.memory import FrameCache, budget
-from harjax.data.protocols import make_split
+from harjax.data.memory import FrameCache
 from harjax.data.records import Dataset, PreparedClip
 from harjax.data.table import FrameTable
-from harjax.data.windows import Sampler, Window
+from harjax.data.windows import Sampler
 from harjax.process import usable_cores
-from harjax.video.clips import Clip, DescribedClip, FramedClip
-from harjax.video.framing import Framing
+from harjax.video.clips import Clip, DescribedClip
 
 _MAX_THREADS = 32  # each holds two batches; grain's default buffer of 500 would be gigabytes
 
@@ -57,7 +54,7 @@ class Examples:
         processes: int = 0,
     ) -> None:
         self._labels, self._lengths = np.array(labels, np.int32), np.array([len(clip) for clip in clips])
-        mirrored = [clip.mirrored for clip in clips if flip and isinstance(clip, DescribedClip)]
+        mirrored = [clip.mirrored for clip in clips if flip and isinstance(clip, DescribedClip) and clip.mirrored]
         self._sampler, self._jitter, self._shift, self._flip = sampler, jitter, shift, bool(mirrored)
         views = [*clips, *mirrored]
         frames = [range(len(clip)) if jitter else sampler.sampled(len(clip)) for clip in views]
@@ -143,25 +140,3 @@ def _on_threads(dataset: grain.MapDataset) -> Generator[Any, None, None]:
     # With room for only one item each, a thread that finished early would wait for the one before it.
     with closing(iter(dataset.to_iter_dataset(grain.ReadOptions(threads, 2 * threads)))) as iterator:
         yield from iterator
-
-
-def batches(
-    data: str | os.PathLike[str] | Dataset,
-    batch_size: int,
-    window: Window | None = None,
-    *,
-    protocol: str | None = None,
-    fold: int = 1,
-    seed: int = 0,
-    start: int = 0,
-) -> Iterator[dict[str, np.ndarray]]:
-    """Shuffled batches, without end, of the training side of a prepared dataset.
-
-    Each holds `frames`, uint8 `[B, T, H, W, 3]`, and `labels`, int32 `[B]`, which number `index.classes`.
-    """
-    dataset = data if isinstance(data, Dataset) else Dataset(data)
-    window = window or Window()
-    clips, labels = labelled_clips(dataset, make_split(dataset.usable(), protocol, fold).train)
-    inputs, sampler = [FramedClip(clip, Framing(window.size)) for clip in clips], Sampler(window, dataset.index.fps)
-    examples = Examples(inputs, labels, sampler, memory=budget(), processes=decoding_processes())
-    return examples.batches(batch_size, seed, start)

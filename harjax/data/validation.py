@@ -12,7 +12,7 @@ def validation_split(index: Index, split: Split, seed: int) -> Split:
 
     That is a fifth, or up to a half if it takes more to have the classes on both sides.
     """
-    if (own := _own_side(index, split)) and len(shared_classes(own)) > 1:
+    if (own := own_validation_split(index, split)) and len(shared_classes(own)) > 1:
         return own
     training_side, best = index.model_copy(update={"videos": split.train}), [Split("", 0, (), (), ())]
     for count in (5, 4, 3, 2):
@@ -33,7 +33,8 @@ def shared_classes(split: Split) -> set[str]:
     return {video.label for video in split.train} & {video.label for video in split.test}
 
 
-def _own_side(index: Index, split: Split) -> Split | None:
+def own_validation_split(index: Index, split: Split) -> Split | None:
+    """A split whose `test` is the videos that the dataset lists for validation, if it is an official one."""
     if split.protocol != "official":
         return None
     family = dict(zip((video.name for video in index.videos), families(index.videos), strict=True))

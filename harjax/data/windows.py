@@ -1,7 +1,7 @@
 """Which frames of a clip a network sees, and at what size."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -95,15 +95,46 @@ class Sampler:
         """The frames that a clip is scored on, each once."""
         return np.unique(self.frames_at(np.array(length), self.starts(length), 0.5)).tolist()
 
-    def cut(self, clip: Clip) -> Iterator[np.ndarray]:
-        """The windows that a clip is scored on. Its frames must already be of one shape."""
-        wanted = self.sampled(len(clip))
+    def cut(self, clip: Clip, numbers: Sequence[int] | None = None) -> Iterator[np.ndarray]:
+        """The windows that a clip is scored on, or those with these `numbers`. Its frames must be of one shape."""
+        starts = self.starts(len(clip))
+        windows = self.frames_at(np.array(len(clip)), starts if numbers is None else starts[list(numbers)], 0.5)
+        wanted = np.unique(windows).tolist()
         coming, held = zip(wanted, clip.read(wanted), strict=True), dict[int, np.ndarray]()
-        for number in range(self.count(len(clip))):
-            indices = self.indices(len(clip), number)
+        for indices in windows.tolist():
             held = {index: frame for index, frame in held.items() if index >= indices[0]}
             held.update(itertools.islice(coming, len(set(indices) - set(held))))
             yield np.stack([held[index] for index in indices])
+
+
+@dataclass(frozen=True)
+class WindowedClip:
+    """A clip whose rows are another's windows."""
+
+    clip: Clip
+    sampler: Sampler
+
+    def __len__(self) -> int:
+        return self.sampler.count(len(self.clip))
+
+    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
+        return self.sampler.cut(self.clip, indices)
+
+
+@dataclass(frozen=True)
+class UnstackedClip:
+    """Lays out the outputs of a clip's windows, each `[steps, F]` or `[F]`, as one sequence of rows `[F]`."""
+
+    windows: Clip
+    steps: int
+
+    def __len__(self) -> int:
+        return len(self.windows) * self.steps
+
+    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
+        groups = {number: list(some) for number, some in itertools.groupby(indices, lambda index: index // self.steps)}
+        for some, output in zip(groups.values(), self.windows.read(list(groups)), strict=True):
+            yield from (output.reshape(self.steps, -1)[index % self.steps] for index in some)
 
 
 def spread(length: int, count: int) -> list[int]:

@@ -7,36 +7,41 @@ from typing import Any
 import numpy as np
 from flax import linen as nn
 
-from harjax.classifiers.clips import EmbeddedClip, Example, TrainingSet
 from harjax.data.index import StoredVideo
 from harjax.data.protocols import families
 from harjax.errors import NoAnswerError
 from harjax.inference.scorer import window_batch_sizes, window_scorer
-from harjax.stages import Inputs, Stages
+from harjax.pipeline.embeddings import EmbeddedClip, Example, TrainingSet
+from harjax.pipeline.fixed import Inputs
+from harjax.pipeline.pipeline import Pipeline
 from harjax.video.clips import Clip, DescribedClip
 
 
 class Embedder:
-    """Compiles once, for any variables of `network`, which is by default that of `stages`."""
+    """Compiles once, for any variables of `network`, which is by default that of `pipeline`."""
 
     def __init__(
-        self, stages: Stages, variables: Any, windows_per_device: int | None = None, network: nn.Module | None = None
+        self,
+        pipeline: Pipeline,
+        variables: Any,
+        windows_per_device: int | None = None,
+        network: nn.Module | None = None,
     ) -> None:
-        self._stages = stages
-        usual = window_batch_sizes(stages.network, stages.recipe.window.frames)
+        self._pipeline = pipeline
+        usual = window_batch_sizes(pipeline.network, pipeline.recipe.window.frames)
         self._map = window_scorer(
-            network or stages.network, variables, [windows_per_device] if windows_per_device else usual
+            network or pipeline.network, variables, [windows_per_device] if windows_per_device else usual
         )
         self.use = self._map.use
 
     def __call__(self, inputs: Inputs, fitting: bool = False) -> Iterator[EmbeddedClip | NoAnswerError]:
-        recipe, sampler, classes = self._stages.recipe, self._stages.sampler, self._stages.classes
+        recipe, sampler, classes = self._pipeline.recipe, self._pipeline.sampler, self._pipeline.classes
         mirrors = recipe.augment.flip and (fitting or recipe.classifier.averages_mirror)
 
         def views(clip: Clip | NoAnswerError) -> list[Clip]:
             if isinstance(clip, NoAnswerError):
                 return []
-            return [clip, clip.mirrored] if mirrors and isinstance(clip, DescribedClip) else [clip]
+            return [clip, clip.mirrored] if mirrors and isinstance(clip, DescribedClip) and clip.mirrored else [clip]
 
         outputs = self._map(window for clip in inputs for view in views(clip) for window in sampler.cut(view))
         for clip in inputs:
@@ -56,5 +61,5 @@ class Embedder:
             for rows in (clip.rows, clip.mirrored)
             if rows is not None
         ]
-        recipe = self._stages.recipe
-        return TrainingSet(examples, len(classes), recipe.train.seed, recipe.column_groups)
+        seed, given = self._pipeline.recipe.train.seed, self._pipeline.fixed.specs["classifier"]
+        return TrainingSet(examples, len(classes), seed, given.column_groups)

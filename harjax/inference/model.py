@@ -14,24 +14,23 @@ import jax
 import numpy as np
 
 from harjax.buckets import local
-from harjax.classifiers import DenseClassifier, SoftmaxSettings
-from harjax.classifiers.clips import Answer, EmbeddedClip, TrainingSet
 from harjax.data.index import StoredVideo, Stream
 from harjax.data.records import Dataset, PreparedClip
-from harjax.errors import HarjaxError, NoAnswerError, first_few
-from harjax.features.poses import PoseInputs
+from harjax.errors import HarjaxError, NoAnswerError, first_few, unless_no_answer
 from harjax.inference.embedder import Embedder
 from harjax.inference.parts import ClipLengths, read_parts
 from harjax.inference.sources import Source, open_clip
-from harjax.models.network import ActionNetwork, join_frozen
-from harjax.parallel.device_map import DeviceMap, frames_at_once
+from harjax.models.network import ActionNetwork
 from harjax.parallel.mesh import DataMesh
+from harjax.pipeline.absent import NoClassifier
+from harjax.pipeline.embeddings import Answer, EmbeddedClip, TrainingSet
+from harjax.pipeline.fixed import Inputs
+from harjax.pipeline.pipeline import Pipeline, part_of
+from harjax.pipeline.stages import Encode
 from harjax.progress import note
 from harjax.runs.classifier_file import read_classifier
 from harjax.runs.run import Run
-from harjax.stages import Inputs, Stages
 from harjax.training.checkpoints import restore_latest_variables
-from harjax.training.step import variable_shapes
 from harjax.video.clips import Clip
 
 Scored = np.ndarray | NoAnswerError  # a clip's probabilities, `[windows, classes]`, or why it has none
@@ -62,25 +61,24 @@ class Model:
         self.classes, recipe = self.run.classes, self.run.recipe
         if portable and recipe.train.dtype == "auto":
             recipe = recipe.model_copy(update={"train": dataclasses.replace(recipe.train, dtype="float32")})
-        self.stages = Stages(recipe, len(self.classes), self.run.fps, self.run.stream)
+        self.pipeline = Pipeline(recipe, len(self.classes), self.run.fps, self.run.stream)
         self.lengths, self._windows_per_device = ClipLengths(self.run, directory), windows_per_device
         # Read first: it is written last, so if it is there, the checkpoint read below is the one that it fits.
         self._fitted = read_classifier(directory) or {}
         self.step, self.trained_variables = 0, dict[str, Any](params={})
         if recipe.trains:
-            self.step, self.trained_variables = restore_latest_variables(directory, self.stages.stored_shapes())
+            self.step, self.trained_variables = restore_latest_variables(directory, self.pipeline.stored_shapes())
         self.unfinished = f"this is step {self.step} of {self.run.steps}" if self.step < self.run.steps else None
         self.classifier = recipe.classifier
-        if not isinstance(self.classifier, SoftmaxSettings) and (self.unfinished or not self._fitted):
+        if not self.classifier.is_absent and (self.unfinished or not self._fitted):
             self.unfinished = f"{self.unfinished or 'its classifier is not fitted'}, and its head's softmax answers"
-            self.classifier, self._fitted = SoftmaxSettings(), {}
-        self.module = self.stages.whole_network
-        if isinstance(self.classifier, DenseClassifier):
-            self.module = self.module.clone(classifier=self.classifier.build(len(self.classes)))
+            self.classifier, self._fitted = NoClassifier(), {}
+        self.module = self.pipeline.whole_network.clone(classifier=self.classifier.build(len(self.classes)))
 
     @functools.cached_property
     def variables(self) -> dict[str, Any]:
-        whole = join_frozen(self.trained_variables | self.stages.frozen_variables())
+        """Those of `module`, with any pretrained weights."""
+        whole = self.pipeline.whole_variables(self.trained_variables)
         if self.module.classifier is not None:
             whole["params"] = whole["params"] | {"classifier": self._fitted}
         return jax.device_put(whole, _one_device())
@@ -88,30 +86,28 @@ class Model:
     @property
     def size(self) -> int:
         """How many stored numbers it needs to answer."""
-        networks = self.trained_variables | self.stages.frozen_variables()
-        if isinstance(inputs := self.stages.inputs, PoseInputs):
-            networks["pose"] = variable_shapes(inputs.estimator.module, (16, 16, 3))
-        return sum(leaf.size for leaf in jax.tree.leaves((networks, self._fitted)))
+        encoder, arrays = self.run.recipe.encoder, [part_of(self.trained_variables, "head"), self._fitted]
+        if not encoder.is_absent:
+            arrays.append(encoder.traced(self.pipeline.fixed.specs["encoder"]).variables)
+        return sum(leaf.size for leaf in jax.tree.leaves(arrays))
 
     @functools.cached_property
     def embedder(self) -> Embedder:
-        variables = self.variables if self.run.recipe.trains_encoder else self.trained_variables
-        return Embedder(self.stages, variables, self._windows_per_device)
+        variables = self.variables if self.run.recipe.encoder.trains else self.trained_variables
+        return Embedder(self.pipeline, variables, self._windows_per_device)
 
     @functools.cached_property
-    def halves(self) -> tuple[DeviceMap, Embedder]:
-        """The encoder and the head apart, for windows that share frames."""
-        encoder, head = (
-            {kind: tree[part] for kind, tree in self.variables.items() if part in tree} for part in ("encoder", "head")
-        )
-        assert self.module.encoder is not None
-        head = {kind: {"head": tree} for kind, tree in head.items()}
-        # A hop brings only a few frames. There is one batch size, so that a live source never waits for a compilation.
-        at_once = min(32, frames_at_once(pretrained=bool(self.run.recipe.backbone)) // 2)
-        return (
-            DeviceMap(self.module.encoder.apply, encoder, [at_once]),
-            Embedder(self.stages, head, 4, ActionNetwork(None, self.module.head)),
-        )
+    def live_encoder(self) -> Encode:
+        """The encoder alone, for windows that share frames. It has one batch size, so it compiles only once."""
+        encoder, dtype = self.run.recipe.encoder, self.pipeline.dtype
+        variables = part_of(self.variables, "encoder") if self.module.encoder else encoder.load(dtype)
+        return encoder.runner(dtype, variables, live=True)
+
+    @functools.cached_property
+    def head_embedder(self) -> Embedder:
+        """Takes what `live_encoder` and any clip features give."""
+        head = {name: {"head": tree} for name, tree in part_of(self.trained_variables, "head").items()}
+        return Embedder(self.pipeline, head, 4, ActionNetwork(None, self.module.head))
 
     @functools.cached_property
     def _answer(self) -> Answer:
@@ -135,8 +131,8 @@ class Model:
     def score_parts(self, clip: Clip, stream: Stream) -> list[Scored]:
         """Each of the clip's `lengths.parts`."""
         parts, scored = self.lengths.parts(len(clip)), list[Scored]()
-        clips = read_parts(clip, parts, self.stages.frames_read) if len(parts) > 1 else [clip]
-        inputs = (self.stages.input_or_reason(each, stream) for each in clips)
+        clips = read_parts(clip, parts, self.pipeline.fixed.frames_read) if len(parts) > 1 else [clip]
+        inputs = (unless_no_answer(self.pipeline.fixed.of_clip, each, stream) for each in clips)
         while some := list(itertools.islice(inputs, _PARTS_AT_ONCE)):
             scored += self.score(some)
         return scored
@@ -144,7 +140,7 @@ class Model:
     def score_prepared(self, dataset: Dataset, videos: Sequence[StoredVideo]) -> Iterator[list[Scored]]:
         """The parts of each video."""
         parts = [[*map(clip.part, self.lengths.parts(len(clip)))] for clip in self._clips(dataset, videos)]
-        scored = self.score(self.stages.inputs.of_records([part for each in parts for part in each]))
+        scored = self.score(self.pipeline.fixed.of_records([part for each in parts for part in each]))
         return (list(itertools.islice(scored, len(each))) for each in parts)
 
     def score(self, inputs: Inputs, embedder: Embedder | None = None) -> Iterator[Scored]:
@@ -173,7 +169,7 @@ class Model:
         return self.embedder.training_set(self.inputs_of(dataset, videos), videos, self.classes)
 
     def inputs_of(self, dataset: Dataset, videos: Sequence[StoredVideo]) -> Inputs:
-        return self.stages.inputs.of_records(self._clips(dataset, videos))
+        return self.pipeline.fixed.of_records(self._clips(dataset, videos))
 
     def _clips(self, dataset: Dataset, videos: Sequence[StoredVideo]) -> list[PreparedClip]:
         return [PreparedClip(dataset, video, self.run.streams, self.run.fps, self.run.short_side) for video in videos]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
 
-from harjax.models import ActionNetwork
+from harjax.models.network import ActionNetwork
 from harjax.parallel.device_map import DeviceMap, batch_sizes, frames_at_once
 
 

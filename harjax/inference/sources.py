@@ -7,7 +7,6 @@ import numpy as np
 
 from harjax.data.index import Stream
 from harjax.errors import HarjaxError
-from harjax.pose.estimator import PoseSettings
 from harjax.runs.run import Run
 from harjax.video.clips import ArrayClip, Clip, ConformedClip, FileClip
 from harjax.video.decode import VideoFile
@@ -22,7 +21,7 @@ Source = str | os.PathLike[str] | np.ndarray
 def open_clip(video: Source, fps: float | None, run: Run) -> tuple[Clip, Stream]:
     if fps is not None and not is_frame_rate(fps):
         raise HarjaxError(f"fps must be above 0 and at most 1000, not {fps}.")
-    takes_keypoints = isinstance(run.recipe.encoder, PoseSettings)
+    takes_keypoints = run.recipe.input_specs()["features"].stream == "keypoints"
     if isinstance(video, str | os.PathLike):
         footage = footage_or_keypoints(Path(video)) if takes_keypoints else footage_at(Path(video))
         if isinstance(footage, VideoFile) and "keypoints" in run.streams and (beside := keypoints_beside(footage)):

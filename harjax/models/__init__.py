@@ -4,7 +4,7 @@ from harjax.models.cnn3d import CNN3D, CNN3DSettings
 from harjax.models.da_cnn import DualAttentionCNN, DualAttentionSettings
 from harjax.models.inbrwsa import InBRwSA, InBRwSASettings
 from harjax.models.light_pose import LightPose
-from harjax.models.mean import MeanHead, MeanSettings, NoHeadSettings
+from harjax.models.mean import MeanHead, MeanSettings
 from harjax.models.network import ActionNetwork
 from harjax.models.recurrent import RecurrentHead, RecurrentSettings
 from harjax.models.resnet import ResNet, ResNetArchitecture
@@ -23,7 +23,6 @@ __all__ = [
     "LightPose",
     "MeanHead",
     "MeanSettings",
-    "NoHeadSettings",
     "RecurrentHead",
     "RecurrentSettings",
     "ResNet",

@@ -1,7 +1,6 @@
 """The 3D CNN of Modelling 6(2):33 (2025), Table 2."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import chex
 import jax.numpy as jnp
@@ -18,7 +17,6 @@ LEVELS = 127  # the value in a picture that stands for 1
 
 @dataclass(frozen=True)
 class CNN3DSettings:
-    kind: Literal["cnn3d"] = "cnn3d"
     filters: tuple[int, ...] = (20, 20)
     widths: tuple[int, ...] = (512, 128)
     dropout: float = 0.0
@@ -26,18 +24,6 @@ class CNN3DSettings:
     def __post_init__(self) -> None:
         require_positive(self, "filters", "widths")
         require_share(self, "dropout")
-
-    @property
-    def smallest_batch(self) -> int:
-        return 1
-
-    @property
-    def shortest(self) -> int:
-        """The fewest frames, rows and columns that it takes."""
-        return 2 ** (len(self.filters) + 2) - 3
-
-    def build(self, classes: int, dtype: DTypeLike = jnp.float32) -> nn.Module:
-        return CNN3D(classes, self, dtype)
 
 
 class CNN3D(nn.Module):

@@ -18,20 +18,12 @@ Attention = Literal["none", "channel", "spatial", "dual"]
 
 @dataclass(frozen=True)
 class DualAttentionSettings:
-    kind: Literal["da_cnn"] = "da_cnn"
     widths: tuple[int, ...] = (16, 32, 32, 64)
     attention: Attention = "dual"
     batch_norm: bool = False
 
     def __post_init__(self) -> None:
         require_positive(self, "widths")
-
-    @property
-    def smallest_frame(self) -> int:
-        return 2 ** len(self.widths)
-
-    def build(self, dtype: DTypeLike) -> nn.Module:
-        return DualAttentionCNN(self, dtype)
 
 
 class DualAttentionCNN(nn.Module):

@@ -17,7 +17,6 @@ from harjax.ops.layers import ParallelBottlenecks, StridedConvReLU, as_tokens
 
 @dataclass(frozen=True)
 class InBRwSASettings:
-    kind: Literal["inbrwsa"] = "inbrwsa"
     widths: tuple[int, ...] = (16, 32, 64, 128, 256, 512)
     paths: int = 6
     expansion: int = 1
@@ -32,18 +31,6 @@ class InBRwSASettings:
             raise ValueError(f"groups must divide each of the widths times the expansion, and {self.groups} does not")
         if self.key_width % self.heads:
             raise ValueError(f"heads must divide key_width, and {self.heads} does not divide {self.key_width}")
-
-    @property
-    def batch_norm(self) -> bool:
-        return True
-
-    @property
-    def smallest_frame(self) -> int:
-        """Attention over places needs more than one place."""
-        return 2 ** len(self.widths) + 1 if self.attention == "before_pooling" else 1
-
-    def build(self, dtype: DTypeLike) -> nn.Module:
-        return InBRwSA(self, dtype)
 
 
 class InBRwSA(nn.Module):

@@ -58,6 +58,3 @@ def join_frozen(variables: dict[str, Any]) -> dict[str, Any]:
 
 def without_frozen(variables: dict[str, Any]) -> dict[str, Any]:
     return {name: tree for name, tree in variables.items() if name != "frozen"}
-
-
-OUTPUT_LAYER = ("params", "head", "classifier")  # its place among the variables

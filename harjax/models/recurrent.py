@@ -11,7 +11,6 @@ import chex
 import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
-from jax.typing import DTypeLike
 
 from harjax.errors import require_positive, require_share
 from harjax.models.layers import Standardise, dense
@@ -20,7 +19,6 @@ from harjax.ops.recurrence import Carry, recur
 
 @dataclass(frozen=True)
 class RecurrentSettings:
-    kind: Literal["recurrent"] = "recurrent"
     cell: Literal["gru", "lstm"] = "gru"
     widths: tuple[int, ...] = (32, 32, 32)
     bidirectional: bool = True
@@ -34,14 +32,6 @@ class RecurrentSettings:
         require_share(self, "dropout")
         if self.dense < 0:
             raise ValueError(f"dense must be at least 0, not {self.dense}")
-
-    @property
-    def smallest_batch(self) -> int:
-        """Batch norm turns a lone example into zeros."""
-        return 2 if self.dense else 1
-
-    def build(self, classes: int, dtype: DTypeLike = jnp.float32) -> nn.Module:
-        return RecurrentHead(classes, self)
 
 
 class RecurrentHead(nn.Module):

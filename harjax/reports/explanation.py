@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from harjax.explaining.views import HEIGHT, Views
 from harjax.inference.model import Prediction
+from harjax.pipeline.views import HEIGHT, Views
 from harjax.reports.drawing import ACCENT, FAINT, INK, fitted, font
 
 _GAP, _TITLE, _BAR, _BARS = 8, 26, 24, 5

@@ -11,13 +11,24 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from harjax.data.augment import Augmentation
 from harjax.data.index import VideoInfo
+from harjax.data.windows import Window
 from harjax.errors import HarjaxError, unknown_name
-from harjax.runs.recipe import KINDS, Recipe, RecipeWork
+from harjax.pipeline.kinds import KINDS
+from harjax.runs.recipe import Recipe, RecipeWork, explained
 from harjax.storage import read_text
+from harjax.training.settings import TrainSettings
 
 SEARCH = "search."  # starts the keys that only `tune` reads
 _CHOSEN_BY = "chosen_by"
+_PLAIN_TABLES = {"window": Window, "augment": Augmentation, "train": TrainSettings}
+_DEFAULT_KINDS = {
+    "encoder.kind": "da_cnn",
+    "features.kind": "none",
+    "head.kind": "recurrent",
+    "classifier.kind": "softmax",
+}
 # What shipped recipes give since format version 3, where some gave something else before.
 _NEW_DEFAULTS = {
     "window.remainder": "cover",
@@ -65,7 +76,7 @@ def changed(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
 def recipe_text(recipe: Recipe, search: Mapping[str, Any] | None = None) -> str:
     """A TOML file that gives the same recipe. `search` has dotted keys."""
     fields = {"description": recipe.description, **recipe.settings, **(search or {})}
-    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()]
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items() if value is not None]
     if recipe.chosen_by:
         # JSON inside a string, as a file's name may hold bytes that TOML cannot.
         videos = (json.dumps(video.model_dump(exclude_defaults=True)) for video in recipe.chosen_by)
@@ -80,18 +91,17 @@ def is_range(key: str) -> bool:
 
 
 def _resolve(recipe_name: str, settings: dict[str, Any]) -> Recipe:
-    if settings.get("encoder.kind") == "pretrained":
+    stages = _stages(settings)
+    if stages["encoder"].has_own_size:
         settings.setdefault("window.size", 0)
-    tables = _tables(settings)
-    known = [f"{table}.{field.name}" for table, stage in tables.items() for field in dataclasses.fields(stage)]
+    known = [f"{table}.{key}" for table, stage in stages.items() for key in ("kind", *stage.keys())]
+    known += [f"{table}.{field.name}" for table, plain in _PLAIN_TABLES.items() for field in dataclasses.fields(plain)]
     fields: dict[str, Any] = {"name": recipe_name, "description": settings.pop("description", "")}
     try:
         fields[_CHOSEN_BY] = [VideoInfo(**json.loads(video)) for video in settings.pop(_CHOSEN_BY, ())]
     except (ValueError, TypeError) as error:
         raise HarjaxError(f"Recipe {recipe_name}: {_CHOSEN_BY} is not as `harjax tune` wrote it.") from error
-    for table in KINDS:
-        fields[table] = {"kind": tables[table].kind}
-    for key, value in settings.items():
+    for key, value in (_DEFAULT_KINDS | settings).items():
         if key not in known:
             raise _unknown_key(key, known)
         table, name = key.split(".")
@@ -99,7 +109,7 @@ def _resolve(recipe_name: str, settings: dict[str, Any]) -> Recipe:
     try:
         return Recipe.model_validate(fields)
     except ValidationError as error:
-        raise HarjaxError(f"Recipe {recipe_name}: {_explain(error)}.") from error
+        raise HarjaxError(f"Recipe {recipe_name}: {explained(error)}.") from error
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -143,33 +153,25 @@ def _read(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
 
 
 def _overlay(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """A stage of another kind starts afresh. A folder of weights is looked for from `folder`."""
-    before = _tables(old)
-    replaced = [table for table in KINDS if new.get(f"{table}.kind", before[table].kind) != before[table].kind]
-    kept = {key: value for key, value in old.items() if key.partition(".")[0] not in replaced}
-    if isinstance(weights := new.get("encoder.weights"), str | os.PathLike):
-        kept.pop("encoder.revision", None)
-        path = folder / Path(weights).expanduser()
-        is_path = path.is_dir() or os.fspath(weights).startswith((".", "~"))
-        new = {**new, "encoder.weights": str(path.resolve()) if is_path else os.fspath(weights)}
-    return kept | dict(new)
+    """A stage of another kind starts afresh. `folder` is where the `new` settings come from."""
+    replaced = [key for key, default in _DEFAULT_KINDS.items() if key in new and new[key] != old.get(key, default)]
+    kept = {key: value for key, value in old.items() if f"{key.partition('.')[0]}.kind" not in replaced}
+    merged = kept | dict(new)
+    for table, stage in _stages(merged).items():
+        own = [{key: each[key] for key in each if key.startswith(f"{table}.")} for each in (kept, new)]
+        merged |= stage.overlay(*own, folder)
+    return merged
 
 
-def _tables(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The class that owns each table."""
-    tables = {name: type(value) for name, value in Recipe(name="") if dataclasses.is_dataclass(value)}
-    for table, stages in KINDS.items():
-        if (kind := settings.get(f"{table}.kind")) is not None:
-            if str(kind) not in stages:
-                raise unknown_name(f"{table}.kind", str(kind), stages)
-            tables[table] = stages[kind]
-    return tables
+def _stages(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The class of each table's stage."""
+    return {table: kinds[str((_DEFAULT_KINDS | dict(settings))[f"{table}.kind"])] for table, kinds in KINDS.items()}
 
 
 def _unknown_key(key: str, known: list[str]) -> HarjaxError:
     table, _, name = key.rpartition(".")
-    for kind, stage in KINDS.get(table, {}).items():
-        if name in (field.name for field in dataclasses.fields(stage)):
+    for kind, stage in KINDS[table].all().items() if table in KINDS else ():
+        if name in stage.keys():  # noqa: SIM118  it is no dict
             return HarjaxError(f"The key '{key}' goes only with {table}.kind={kind}.")
     return unknown_name("key", key, known)
 
@@ -180,14 +182,3 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
-
-
-def _explain(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    place = [str(part) for part in problem["loc"]]
-    if place and place[0] in KINDS:
-        del place[1:2]  # the stage's kind
-    place = place[:2]
-    if problem["type"] == "value_error":  # a stage's own check, whose message starts with the field
-        return ".".join([*place, str(problem["ctx"]["error"])])
-    return f"{'.'.join(place)} is {problem['input']!r}. {problem['msg'].replace('valid tuple', 'list, as [32, 64]')}"

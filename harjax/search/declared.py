@@ -10,7 +10,7 @@ from harjax.errors import HarjaxError, first_few, unknown_name
 from harjax.progress import note
 from harjax.runs.recipe import Recipe, RecipeWork
 from harjax.runs.recipe_files import SEARCH, changed, declared_search, flatten, is_range, load_recipe
-from harjax.search.space import DEFAULT_RANGES, PENALTY_RANGE, Range, Search
+from harjax.search.space import DEFAULT_RANGES, Range, Search
 
 _OWN_KEYS = [f"{SEARCH}{name}" for name in Search.model_fields if name != "ranges"]
 
@@ -22,7 +22,9 @@ def load_search(
     overrides = dict(flatten(overrides))
     fixed = {key: value for key, value in overrides.items() if not key.startswith(SEARCH)}
     recipe, declared = load_recipe(source, fixed, begun), declared_search(source)
-    ranges = _ranges(declared) or dict(PENALTY_RANGE if recipe.is_linear_probe else DEFAULT_RANGES)
+    # If nothing learns the embedding, only the classifier's settings can change the answers.
+    has_idle_head = not (recipe.encoder.trains or recipe.head.learns_embedding) and recipe.classifier.search_ranges
+    ranges = _ranges(declared) or dict(recipe.classifier.search_ranges if has_idle_head else DEFAULT_RANGES)
     ranges = {key: fields for key, fields in ranges.items() if key not in fixed}
     for key, fields in _ranges(overrides).items():
         same_form = ("choices" in fields) == ("choices" in ranges.get(key, {}))
@@ -42,11 +44,11 @@ def load_search(
         place = SEARCH + ".".join(str(part) for part in problem["loc"] if part != "ranges")
         why = f" {problem['ctx']['error']}" if problem["type"] == "value_error" else f": {problem['msg']}"
         raise HarjaxError(f"Recipe {recipe.name}: {place}{why}.") from error
-    recipe = recipe.model_copy(update={"backbone": recipe.pinned().backbone})
+    recipe = recipe.model_copy(update={"encoder": recipe.pinned().encoder})
     for key, span in search.ranges.items():
         _check(recipe, key, span)
-    if recipe.is_linear_probe and (idle := [key for key in search.ranges if key.startswith("train.")]):
-        note(f"Logistic regression answers in the head's place, so {first_few(idle)} cannot change the score.")
+    if has_idle_head and (idle := [key for key in search.ranges if key.startswith("train.")]):
+        note(f"The classifier answers in the head's place, so {first_few(idle)} cannot change the score.")
     return recipe, search
 
 

@@ -62,8 +62,7 @@ class Search(Record):
         return self.particles * self.iterations
 
 
-# For a recipe that declares none: the first if it is a linear probe, and the second otherwise.
-PENALTY_RANGE = {"classifier.penalty": {"low": 0.01, "high": 1000, "log": True}}
+# For a recipe that declares none.
 DEFAULT_RANGES = {
     "train.learning_rate": {"low": 1e-5, "high": 1e-1, "log": True},
     "train.momentum": {"low": 0.1, "high": 0.99},

@@ -1,8 +1,10 @@
 """The training loop. Every host takes its share of each step, and the lead host alone reads and writes the run."""
 
+import functools
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from harjax.training.dispatch import DISPATCH_SECONDS, Dispatcher, NotFiniteErro
 from harjax.training.feed import Feed, StreamedFeed
 from harjax.training.log import MetricsLog
 from harjax.training.monitor import Monitor
+from harjax.training.settings import TrainSettings
 from harjax.training.step import TrainState
 from harjax.training.trainer import Trainer, schedule_of
 
@@ -26,66 +29,91 @@ _STEPS_BETWEEN_VOTES = 20  # on whether to save or stop, which hosts must do at 
 _PROFILED = 5  # steps, after as many to warm up
 
 
+@dataclass(frozen=True)
+class Recording:
+    """Where training keeps its log and its checkpoints, from which it resumes."""
+
+    run: Path
+    checkpoint_seconds: float
+    profile: bool = False
+
+
 def fit(
     trainer: Trainer,
+    settings: TrainSettings,
     steps: int,
     first_variables: Callable[[bool], dict[str, Any]],
     open_feed: Callable[[TrainState, range], Feed],
-    run: Path,
-    checkpoint_seconds: float,
-    profile: bool,
+    recording: Recording | None,
     decodes: bool,
-) -> None:
-    """Trains from the run's latest checkpoint to its last step.
+) -> dict[str, Any] | None:
+    """Trains from the latest checkpoint to the last step. Without a `recording`, it starts afresh and is silent.
 
-    `first_variables` is told whether that resumes. `decodes` says whether the inputs are pictures from records.
+    `first_variables` is told whether it resumes. `decodes` says whether the inputs are pictures from records.
+    It gives the trained variables, or None if there was nothing left to do.
     """
-    if (start := hosts.gathered(latest_step(run))[0]) >= steps:
-        note(f"{run} is already finished ({steps} steps).")
-        return
-    state = trainer.mesh.replicate(hosts.from_lead(_first_state(trainer, first_variables(start > 0), run, start)))
-    # The first epoch is saved at once, so that a disk that cannot take it shows early.
-    first_epoch = steps // trainer.settings.epochs
+    start = hosts.gathered(latest_step(recording.run))[0] if recording else 0
+    if recording and start >= steps:
+        note(f"{recording.run} is already finished ({steps} steps).")
+        return None
+    state = trainer.first_state(first_variables(start > 0))
+    if recording and start and hosts.is_lead():
+        note(f"Resuming from step {start}.")
+        state = restore_state(recording.run, start, state)
+    state = trainer.mesh.replicate(hosts.from_lead(state))
+    with closing(open_feed(state, range(start, steps))) as feed:
+        begin = functools.partial(Dispatcher, trainer, feed, state, schedule_of(settings, steps), start)
+        if recording is None:
+            (dispatcher := begin()).run_to(steps)
+        else:
+            is_streamed, first_epoch = isinstance(feed, StreamedFeed), steps // settings.epochs
+            with progress_bar("Training, streamed" if is_streamed else "Training", steps, start) as advance:
+                monitor = Monitor(trainer.frames_per_step, first_epoch, is_streamed and decodes, advance)
+                # The first epoch is saved at once, so that a disk that cannot take it shows early.
+                dispatcher = _record(begin, monitor, recording, start, (first_epoch, steps))
+    return dispatcher.state.variables
 
-    with closing(open_feed(state, range(start, steps))) as feed, deferred_stop() as stop_signals, ExitStack() as stack:
-        keeper, is_streamed = _Keeper(run, start, stack), isinstance(feed, StreamedFeed)
-        with progress_bar("Training, streamed" if is_streamed else "Training", steps, start) as advance:
-            monitor = Monitor(trainer.frames_per_step, first_epoch, is_streamed and decodes, advance)
 
-            def report(rows: list[Row]) -> None:
-                keeper.log(rows)
-                monitor.add(rows)
+def _record(
+    begin: Callable[..., Dispatcher], monitor: Monitor, recording: Recording, start: int, saved_steps: tuple[int, ...]
+) -> Dispatcher:
+    steps = saved_steps[-1]
+    with deferred_stop() as stop_signals, ExitStack() as stack:
+        keeper = _Keeper(recording.run, start, stack)
 
-            dispatcher = Dispatcher(trainer, feed, state, schedule_of(trainer.settings, steps), start, report)
-            try:
-                _run(dispatcher, keeper, (first_epoch, steps), checkpoint_seconds, stop_signals, profile)
-            except NotFiniteError as error:
-                saved = keeper.saved_step
-                kept = f"The checkpoint of step {saved} is kept." if saved else "No checkpoint had been saved."
-                raise HarjaxError(
-                    f"The loss or its gradient is NaN or infinite at step {error.step}. {kept} "
-                    "Try a lower train.learning_rate, in a new run."
-                ) from None
+        def report(rows: list[Row]) -> None:
+            keeper.log(rows)
+            monitor.add(rows)
+
+        try:
+            _run(dispatcher := begin(report), keeper, saved_steps, recording, stop_signals)
+        except NotFiniteError as error:
+            saved = keeper.saved_step
+            kept = f"The checkpoint of step {saved} is kept." if saved else "No checkpoint had been saved."
+            raise HarjaxError(
+                f"The loss or its gradient is NaN or infinite at step {error.step}. {kept} "
+                "Try a lower train.learning_rate, in a new run."
+            ) from None
         stack.close()
         hosts.wait_for_all()  # no host may leave before the lead has saved
         if dispatcher.step < steps:
             note(f"Stopping at step {dispatcher.step} of {steps}, saved. Run the same command to go on.")
     if dispatcher.step < steps:  # another host had the signal, or the program's own handler for it has returned
         raise HarjaxError(f"Training was stopped at step {dispatcher.step} of {steps}.")
+    return dispatcher
 
 
 def _run(
     dispatcher: Dispatcher,
     keeper: "_Keeper",
     saved_steps: tuple[int, ...],
-    checkpoint_seconds: float,
+    recording: Recording,
     stop_signals: list[int],
-    profile: bool,
 ) -> None:
     """Goes on to the last of `saved_steps`, or until a stop is asked for."""
     last, saved_at, is_alone = saved_steps[-1], time.monotonic(), jax.process_count() == 1
     first_traced = min(dispatcher.step + _PROFILED, last - 1)
-    traced = (first_traced, first_traced + _PROFILED) if profile else ()
+    traced = (first_traced, first_traced + _PROFILED) if recording.profile else ()
     with ExitStack() as tracing:
         while dispatcher.step < last:
             if dispatcher.step in traced:
@@ -97,11 +125,11 @@ def _run(
                         tracing.enter_context(jax.profiler.trace(folder))
             vote = last if is_alone else (dispatcher.step // _STEPS_BETWEEN_VOTES + 1) * _STEPS_BETWEEN_VOTES
             until = min(step for step in (*saved_steps, *traced, vote) if step > dispatcher.step)
-            dispatcher.advance(until, min(DISPATCH_SECONDS, checkpoint_seconds))
+            dispatcher.advance(until, min(DISPATCH_SECONDS, recording.checkpoint_seconds))
 
             stopping = is_due = False
             if is_alone or dispatcher.step == vote:
-                own = bool(stop_signals), time.monotonic() - saved_at >= checkpoint_seconds
+                own = bool(stop_signals), time.monotonic() - saved_at >= recording.checkpoint_seconds
                 if not is_alone:
                     dispatcher.wait()  # two collectives at once can deadlock CPU devices
                 stopping, is_due = map(any, zip(*hosts.gathered(own), strict=True))
@@ -112,14 +140,6 @@ def _run(
                 saved_at = time.monotonic()
             if stopping:
                 return
-
-
-def _first_state(trainer: Trainer, variables: dict[str, Any], run: Path, start: int) -> TrainState:
-    state = trainer.first_state(variables)
-    if not start or not hosts.is_lead():
-        return state
-    note(f"Resuming from step {start}.")
-    return restore_state(run, start, state)
 
 
 class _Keeper:

@@ -14,7 +14,7 @@ from jax import Array, lax
 from harjax.models.network import join_frozen
 from harjax.ops.backend import jit_for_one_call
 from harjax.parallel.mesh import AXIS
-from harjax.training.stock_layers import SHARED_RNG, over_global_batch
+from harjax.training.stock_layers import apply_in_training
 
 Batch = Mapping[str, Any]
 Metrics = dict[str, Array]
@@ -79,12 +79,8 @@ def make_step(
     """
 
     def objective(params: Any, state: TrainState, frames: Array, labels: Array, places: Array) -> Any:
-        step_key, variables = _step_key(seed, state), join_frozen({**state.variables, "params": params})
-        own_keys = jax.random.split(jax.random.fold_in(step_key, ~places[0]))  # apart from those of the augmentation
-        # Flax draws from "params" for any stream that it is not given.
-        rngs = {"params": own_keys[0], "dropout": own_keys[1], SHARED_RNG: step_key}
-        with over_global_batch(places):
-            logits, statistics = module.apply(variables, frames, train=True, rngs=rngs, mutable=["batch_stats"])
+        variables = join_frozen({**state.variables, "params": params})
+        logits, statistics = apply_in_training(module, variables, frames, places, _step_key(seed, state))
         targets = optax.smooth_labels(nn.one_hot(labels, logits.shape[-1]), label_smoothing)
         loss = optax.softmax_cross_entropy(logits, targets).mean()
         return loss, (statistics, (logits.argmax(-1) == labels).mean())
@@ -105,8 +101,6 @@ def make_step(
             differentiate = _mean_over_examples(differentiate)
         (loss, (statistics, accuracy)), gradients = differentiate(frames, labels, places)
         loss, accuracy, gradients = lax.pmean((loss, accuracy, gradients), AXIS)
-        # A hand-written layer may keep statistics of its own device's examples, and the devices must stay alike.
-        statistics = jax.tree.map(lambda each: lax.pmean(each, AXIS).astype(each.dtype), statistics)
 
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
         variables = {**state.variables, **statistics, "params": optax.apply_updates(params, updates)}

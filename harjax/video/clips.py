@@ -75,13 +75,11 @@ class SparseClip:
         return (self.frames[index] for index in indices)
 
 
-class ConformedClip:
-    """A clip that runs at `rate`, brought to a run's frame rate and size cap."""
+class SelectedClip:
+    """Some of a clip's frames, in order."""
 
-    def __init__(self, clip: Clip, rate: float, fps: float, short_side: int | None) -> None:
-        self._clip, self._short_side = clip, short_side
-        places = range(len(clip))
-        self._places = places if rate == fps else list(resample_steady(places, rate, fps))
+    def __init__(self, clip: Clip, places: Sequence[int]) -> None:
+        self._clip, self._places = clip, places
 
     def __len__(self) -> int:
         return len(self._places)
@@ -92,7 +90,18 @@ class ConformedClip:
         return part
 
     def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
-        frames = self._clip.read([self._places[index] for index in indices], at_least)
+        return self._clip.read([self._places[index] for index in indices], at_least)
+
+
+class ConformedClip(SelectedClip):
+    """A clip that runs at `rate`, brought to a run's frame rate and size cap."""
+
+    def __init__(self, clip: Clip, rate: float, fps: float, short_side: int | None) -> None:
+        places, self._short_side = range(len(clip)), short_side
+        super().__init__(clip, places if rate == fps else list(resample_steady(places, rate, fps)))
+
+    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
+        frames = super().read(indices, at_least)
         return frames if self._short_side is None else (capped(frame, self._short_side) for frame in frames)
 
 
@@ -115,7 +124,7 @@ class DescribedClip:
     """What clip features made of a clip, and of its mirror image."""
 
     rows: Clip
-    mirrored: Clip
+    mirrored: Clip | None
     speed: float = 0.0  # in body heights a second
 
     def __len__(self) -> int:

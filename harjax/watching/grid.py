@@ -1,7 +1,7 @@
 """Where the sliding windows lie, and which frames they take."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +15,7 @@ class Grid:
     offsets: tuple[int, ...]
 
     @classmethod
-    def near(cls, length: float, hop: float, unit: float, sampled: Callable[[int], list[int]]) -> Self:
+    def near(cls, length: float, hop: float, unit: float, sampled: Callable[[int], Sequence[int]]) -> Self:
         """The nearest on which overlapping windows take the same frames. `unit` is a length that samples evenly."""
         share = hop / length
         length = -int(-max(1, round(length / unit)) * unit // 1)

@@ -13,16 +13,14 @@ import numpy as np
 from harjax.data.protocols import make_split
 from harjax.data.records import Dataset
 from harjax.errors import NoAnswerError
-from harjax.features.inputs import FrozenInputs
 from harjax.inference.scorer import window_batch_sizes, window_scorer
-from harjax.models import CNN3DSettings
 from harjax.models.network import join_frozen
 from harjax.parallel.mesh import DataMesh
+from harjax.pipeline.pipeline import Pipeline
 from harjax.process import peak_memory_bytes
 from harjax.progress import note
-from harjax.runs.recipe import Absent, Recipe
+from harjax.runs.recipe import Recipe
 from harjax.runs.recipe_files import load_recipe
-from harjax.stages import Stages
 from harjax.video.clips import ArrayClip, Clip
 from harjax.video.resize import resize
 from harjax.workflows.figures import Figure
@@ -49,30 +47,33 @@ class Benchmark:
     batch_shape: tuple[int, ...]
 
 
-def _workloads(stages: Stages) -> tuple[Inference, Training | None]:
-    recipe, rng = stages.recipe, np.random.default_rng(0)
-    variables, count = jax.device_get(stages.first_variables()), recipe.train.batch_size
+def _workloads(pipeline: Pipeline) -> tuple[Inference, Training | None]:
+    recipe, rng = pipeline.recipe, np.random.default_rng(0)
+    variables, count = jax.device_get(pipeline.first_variables()), recipe.train.batch_size
+    encodes = recipe.is_frozen and recipe.features.is_absent  # clip features are timed apart
     scorer = window_scorer(
-        stages.network, join_frozen(variables), window_batch_sizes(stages.network, recipe.window.frames)
+        pipeline.network, join_frozen(variables), window_batch_sizes(pipeline.network, recipe.window.frames)
     )
 
     def random(shape: tuple[int, ...]) -> np.ndarray:
         levels = rng.integers(0, 256, (count, *shape), np.uint8)
         if len(shape) == 2:
             return np.asarray(levels / 64 - 2, np.float32)
-        return levels if stages.takes_pixels or recipe.is_frozen else levels.view(np.int8)
+        return levels if pipeline.takes_pixels or encodes else levels.view(np.int8).astype(pipeline.input_dtype)
 
     def score(windows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        if isinstance(inputs := stages.inputs, FrozenInputs):
-            features = inputs.encode(frame for window in windows for frame in window)
+        if encodes and recipe.encoder.scope == "window":
+            windows = (each.reshape(pipeline.input_shape) for each in pipeline.fixed.encode(windows))
+        elif encodes:
+            features = pipeline.fixed.encode(frame for window in windows for frame in window)
             windows = (np.stack(window) for window in zip(*[features] * recipe.window.frames, strict=True))
         return scorer(windows)
 
-    inference = Inference(score, random(recipe.window.shape if recipe.is_frozen else stages.input_shape))
+    inference = Inference(score, random(recipe.window.shape if encodes else pipeline.input_shape))
     if not recipe.trains:
         return inference, None
-    trainer, labels = stages.trainer(), rng.integers(0, stages.classes, count, np.int32)
-    return inference, Training(trainer, variables, repeating_feed(trainer, random(stages.training_shape), labels))
+    trainer, labels = pipeline.trainer(), rng.integers(0, pipeline.classes, count, np.int32)
+    return inference, Training(trainer, variables, repeating_feed(trainer, random(pipeline.training_shape), labels))
 
 
 def bench(
@@ -89,15 +90,15 @@ def bench(
     frames = resolved.train.batch_size * resolved.window.frames
     input_rate = None if dataset is None else _input_rate(resolved, dataset, round_seconds)
     note("Compiling and timing...")
-    stages = Stages(resolved, _CLASSES if dataset is None else len(dataset.index.classes))
-    inference, training = _workloads(stages)
+    pipeline = Pipeline(resolved, _CLASSES if dataset is None else len(dataset.index.classes))
+    inference, training = _workloads(pipeline)
     timed: dict[str, Callable[[int], object]] = {
         "inference": inference,
         **({"training": training} if training else {}),
     }
     footage = _footage(resolved)
     if footage is not None:
-        timed["features"] = lambda count: _describe(stages, footage, count)
+        timed["features"] = lambda count: _describe(pipeline, footage, count)
     first_calls = sum(seconds(work, 1) for work in timed.values())
     rates = {name: rate(work, round_seconds) for name, work in timed.items()}
     if profile:
@@ -108,26 +109,26 @@ def bench(
     inference_fps, features_fps = frames * rates["inference"], None
     if footage is not None:
         features_fps = len(footage) * rates["features"]
-        if not isinstance(resolved.head, CNN3DSettings):  # the network is the least of the work
+        if len(pipeline.input_shape) == 2:  # a network on vectors is the least of the work
             inference_fps = 1 / (1 / inference_fps + 1 / features_fps)
     return Benchmark(
         recipe=resolved.name,
         inference_fps=inference_fps,
         training_fps=frames * rates["training"] if resolved.trains else None,
-        frozen=not resolved.trains_encoder and not stages.takes_pixels,
+        frozen=not pipeline.takes_pixels,
         features_fps=features_fps,
         input_fps=input_rate and frames * input_rate,
         compile_seconds=first_calls - sum(1 / each for each in rates.values()),
         peak_memory_bytes=peak_memory_bytes(),
         device=str(DataMesh(resolved.train.batch_size if training else None)),
-        dtype=stages.dtype.name,
+        dtype=pipeline.dtype.name,
         batch_shape=inference.windows.shape,
     )
 
 
 def _footage(recipe: Recipe) -> Clip | None:
     """For clip features, which would find nobody in noise."""
-    if isinstance(recipe.features, Absent):
+    if recipe.features.is_absent:
         return None
     rng = np.random.default_rng(0)
     figure = Figure.random(rng)
@@ -135,17 +136,17 @@ def _footage(recipe: Recipe) -> Clip | None:
     return ArrayClip(np.stack([resize(frame, *_FOOTAGE_SIZE) for frame in frames]))
 
 
-def _describe(stages: Stages, clip: Clip, times: int) -> None:
+def _describe(pipeline: Pipeline, clip: Clip, times: int) -> None:
     for _ in range(times):
         with contextlib.suppress(NoAnswerError):
-            stages.inputs.of_clip(clip)
+            pipeline.fixed.of_clip(clip)
 
 
 def _input_rate(recipe: Recipe, dataset: Dataset, round_seconds: float) -> float:
     index = dataset.index
-    stages = Stages(recipe, len(index.classes), index.fps, index.main_stream)
+    pipeline = Pipeline(recipe, len(index.classes), index.fps, index.main_stream)
     videos = make_split(usable_videos(recipe, dataset)).train
-    data = TrainingData(stages, dataset, videos)
+    data = TrainingData(pipeline, dataset, videos)
     data.require_learnable(videos)
     examples = data.examples(videos)
     with contextlib.closing(examples.batches(recipe.train.batch_size, seed=0)) as batches:

@@ -22,8 +22,8 @@ from harjax.training.checkpoints import latest_sound_step
 from harjax.video.frame_names import natural_order
 from harjax.workflows.evaluate import Evaluation, evaluate, score_predictions, score_windows
 from harjax.workflows.report import ScoreFiles
-from harjax.workflows.train import SharedSetup, require_unchosen, train_split, usable_videos
-from harjax.workflows.transfer import Donor
+from harjax.workflows.train import require_unchosen, set_up, train_split, usable_videos
+from harjax.workflows.warm_start import WarmStart
 
 
 @dataclass(frozen=True)
@@ -86,13 +86,13 @@ def crossval(
     origin = None if start_from is None else local(start_from)
     # Folds that have weights of their own resume whatever has become of their parent.
     all_begun = earlier and earlier.parent and all(latest_sound_step(out / f"fold{split.fold}") for split in usable)
-    donor = Donor(origin) if origin and not all_begun else None
-    resolved = resolved.pinned(*(source.recipe for source in (earlier, donor) if source))
+    warm_start = WarmStart(origin) if origin and not all_begun else None
+    resolved = resolved.pinned(*(source.recipe for source in (earlier, warm_start) if source))
     for split in usable:
         require_unchosen(resolved, split, dataset)
-        if donor:
-            donor.check(resolved, split, dataset)
-    parent = donor.record.sha256 if donor else earlier.parent if earlier and origin else None
+        if warm_start:
+            warm_start.check(resolved, split, dataset)
+    parent = warm_start.record.sha256 if warm_start else earlier.parent if earlier and origin else None
     study = _Study(recipe=resolved, protocol=splits[0].protocol, data=dataset.index.fingerprint, parent=parent)
 
     results, runs = [], [out / f"fold{split.fold}" for split in usable]
@@ -100,7 +100,7 @@ def crossval(
         study.write_or_match(out)
         files = ScoreFiles.named(report, csv)
         # The folds' recipes are the same, unless their training sides decide the flips differently.
-        shared = functools.lru_cache(1)(lambda recipe: SharedSetup(recipe, dataset, usable))
+        shared = functools.lru_cache(1)(lambda recipe: set_up(recipe, dataset, usable))
         for split, run in zip(usable, runs, strict=True):
             result = evaluate(train_split(resolved, dataset, split, run, origin, shared=shared), data)
             note(f"Fold {split.fold} of {len(splits)}: {result.correct}/{result.videos} right ({result.protocol}).")

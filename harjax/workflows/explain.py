@@ -9,17 +9,13 @@ from PIL import Image
 from harjax.data.index import Stream
 from harjax.data.sources import as_text
 from harjax.data.windows import spread
-from harjax.explaining.networks import network_views
-from harjax.explaining.poses import pose_views
-from harjax.explaining.silhouettes import silhouette_views
-from harjax.explaining.views import HEIGHT, Views, sized
-from harjax.features.poses import PoseInputs
-from harjax.features.silhouettes import SilhouetteInputs
 from harjax.inference.model import Model, Prediction, load
+from harjax.inference.saliency import network_views
 from harjax.inference.sources import Source, open_clip
+from harjax.pipeline.views import HEIGHT, Views, sized
 from harjax.reports.explanation import film, sheet
 from harjax.storage import replacing
-from harjax.video.clips import Clip, ConformedClip, FileClip
+from harjax.video.clips import Clip, FileClip, SelectedClip
 from harjax.video.encode import VIDEO_FORMATS, write_video
 from harjax.video.skeleton import draw_skeletons
 from harjax.workflows.outputs import PICTURE_SUFFIXES, output_path
@@ -40,7 +36,7 @@ def explain(
         label = model.classes.index(prediction.label)
         surest = np.argmax([each[:, label].mean() if isinstance(each, np.ndarray) else -1 for each in scored])
         part = model.lengths.parts(len(clip))[surest]
-        clip, seconds = ConformedClip(clip, 1, 1, None).part(part), seconds[part.start :]
+        clip, seconds = SelectedClip(clip, part), seconds[part.start :]
     views = _views(model, clip, stream, prediction, _FILM_FRAMES if suffix in VIDEO_FORMATS else _COLUMNS)
     name = f"{model.run.recipe.name} on {'an array' if isinstance(video, np.ndarray) else as_text(Path(video).name)}"
     with replacing(path) as partial:
@@ -53,12 +49,13 @@ def explain(
 
 
 def _views(model: Model, clip: Clip, stream: Stream, prediction: Prediction, count: int) -> Views:
-    if prediction.label is None:
-        frames, blank = spread(len(clip), count), np.zeros((HEIGHT, HEIGHT, 3), np.uint8)
-        pictures = [sized(each) if stream == "frames" else draw_skeletons(blank, each) for each in clip.read(frames)]
-        return Views(frames, {"Frames": pictures})
-    if isinstance(inputs := model.stages.inputs, PoseInputs):
-        return pose_views(inputs, clip, stream, count)
-    if isinstance(inputs, SilhouetteInputs):
-        return silhouette_views(clip, model.run.fps, count)
-    return network_views(model, clip, model.classes.index(prediction.label), count)
+    recipe = model.run.recipe
+    if prediction.label is not None:
+        for stage in (recipe.features, recipe.encoder):
+            if views := stage.explain(model.pipeline.fixed, clip, stream, count):
+                return views
+        if recipe.features.is_absent:
+            return network_views(model, clip, model.classes.index(prediction.label), count)
+    frames, blank = spread(len(clip), count), np.zeros((HEIGHT, HEIGHT, 3), np.uint8)
+    pictures = [sized(each) if stream == "frames" else draw_skeletons(blank, each) for each in clip.read(frames)]
+    return Views(frames, {"Frames": pictures})

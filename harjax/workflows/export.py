@@ -12,11 +12,9 @@ from flax import linen as nn
 from jax import Array
 
 from harjax.buckets import local
-from harjax.classifiers import DenseClassifier, SoftmaxSettings
 from harjax.errors import HarjaxError
 from harjax.inference.model import Model
 from harjax.ops import forms
-from harjax.runs.recipe import Absent
 from harjax.runs.run import Run
 from harjax.storage import replacing
 from harjax.video.containers import VIDEO_SUFFIXES
@@ -47,7 +45,8 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str
     model = Model(directory, portable=True)
     if model.unfinished:
         raise HarjaxError(f"{directory} is unfinished: {model.unfinished}. Run its `harjax train` command to go on.")
-    framing, window, variables = model.stages.framing, model.run.recipe.window, jax.device_get(model.variables)
+    framing, window, variables = model.pipeline.fixed.framing, model.run.recipe.window, jax.device_get(model.variables)
+    assert framing
     side, middle = framing.size + framing.margin, slice(framing.margin // 2, framing.margin // 2 + framing.size)
 
     def of_window(frames: Array) -> Array:
@@ -66,7 +65,7 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str
         "fps": model.run.fps,
         "clip_seconds": model.lengths.usual_seconds,
         "window": {key: value for key, value in dataclasses.asdict(window).items() if key != "size"},
-        "dtype": model.stages.dtype.name,
+        "dtype": model.pipeline.dtype.name,
         "platforms": PLATFORMS,
         "jax": jax.__version__,
     }
@@ -78,15 +77,11 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str
 
 
 def _require_on_device(run: Run) -> None:
-    recipe, on_host = run.recipe, []
-    if not isinstance(recipe.features, Absent):
-        on_host.append(f"its clip features (features.kind={recipe.features.kind})")
-    elif run.stream == "masks":
+    on_host = [str(stage) for stage in run.recipe.stages if not stage.on_device]
+    if not on_host and run.stream == "masks":
         on_host.append("the background subtraction that a run on masks needs")
-    if not isinstance(recipe.classifier, SoftmaxSettings | DenseClassifier):
-        on_host.append(f"its classifier (classifier.kind={recipe.classifier.kind})")
     if on_host:
         raise HarjaxError(
-            f"Cannot export {recipe.name}: an export holds only a network, and harjax runs {' and '.join(on_host)} "
+            f"Cannot export {run.recipe.name}: an export holds only a network, and harjax runs {' and '.join(on_host)} "
             "on the host. Deploy the run directory, and use harjax.load."
         )

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harjax.classifiers.clips import standardiser
 from harjax.data.index import StoredVideo
 from harjax.data.pipeline import labelled_clips
 from harjax.data.protocols import families
 from harjax.data.records import Dataset
 from harjax.data.windows import spread
 from harjax.metrics import wilson_interval
+from harjax.pipeline.embeddings import standardiser
+from harjax.pipeline.pipeline import Pipeline
 from harjax.progress import note
 from harjax.runs.recipe import Recipe, RecipeWork
-from harjax.stages import Stages
 from harjax.video.clips import Clip, DescribedClip
 
 _CLIPS_A_CLASS, _ROWS_A_CLIP = 30, 64  # the most that the check reads
@@ -29,6 +29,8 @@ def with_flip_decided(
         return recipe
     if begun:
         return recipe.with_flip(bool(begun.recipe.augment.flip))
+    if not recipe.features.has_mirror:
+        return recipe.with_flip(False)
     if dataset.index.is_published:  # none of the ten tells its classes apart by left and right
         return recipe.with_flip(True)
     if flip := _features_survive(recipe.pinned(), dataset, training):
@@ -41,17 +43,18 @@ def with_flip_decided(
 def _features_survive(recipe: Recipe, dataset: Dataset, videos: Sequence[StoredVideo]) -> bool:
     """Only clip features can show it. A network on pixels has none until it has trained."""
     index = dataset.index
-    stages = Stages(recipe, len(index.classes), index.fps, index.main_stream)
-    if stages.takes_pixels:
+    pipeline = Pipeline(recipe, len(index.classes), index.fps, index.main_stream)
+    if pipeline.takes_pixels:
         return False
     clips, labels = labelled_clips(dataset, videos, recipe.streams)
-    inputs = stages.inputs.of_records(clips)
+    inputs = pipeline.fixed.of_records(clips)
     described = {place: clip for place, clip in enumerate(inputs) if isinstance(clip, DescribedClip)}
+    mirrors = {place: clip.mirrored for place, clip in described.items() if clip.mirrored}
     by_class = [[place for place in described if labels[place] == label] for label in sorted(set(labels))]
     places = [each[n] for each in by_class for n in spread(len(each), _CLIPS_A_CLASS)]
     if not places:
         return False
-    views = np.array([[_summary(described[place]), _summary(described[place].mirrored)] for place in places])
+    views = np.array([[_summary(described[place]), _summary(mirrors[place])] for place in places])
     return classes_survive_mirroring(views, np.array(labels)[places], np.array(families(videos))[places])
 
 
@@ -62,8 +65,8 @@ def classes_survive_mirroring(views: np.ndarray, labels: np.ndarray, groups: np.
     neighbours, every pair must still be told apart: clearly better than by chance, and nearly as well as without.
     """
     rows = views.reshape(-1, views.shape[-1])
-    mean, gain = standardiser(rows)
-    rows = ((rows - mean) * gain).astype(np.float32)
+    mean, deviation = standardiser(rows)
+    rows = ((rows - mean) / deviation).astype(np.float32)
     # Less each clip's own squared length, which changes no order among its neighbours.
     distances = (np.square(rows).sum(1) - 2 * rows[::2] @ rows.T).reshape(len(views), -1, 2)
     distances[groups[:, None] == groups] = np.inf

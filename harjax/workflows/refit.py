@@ -1,6 +1,5 @@
 """Classifiers on a network that has trained: its own, another in a new run, or the paper's five in a table."""
 
-import dataclasses
 import os
 import shutil
 import time
@@ -12,13 +11,12 @@ from typing import Any
 import numpy as np
 
 from harjax.buckets import local
-from harjax.classifiers import PAPER_NETWORKS, ShallowSettings, SoftmaxSettings
-from harjax.classifiers.clips import EmbeddedClip
 from harjax.data.index import StoredVideo
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, first_few
 from harjax.inference.model import Model
 from harjax.metrics import score
+from harjax.pipeline.embeddings import EmbeddedClip
 from harjax.progress import note
 from harjax.runs.classifier_file import FILE, discard_if_damaged, write_classifier
 from harjax.runs.leaks import keep_signatures, seen_signatures
@@ -28,6 +26,9 @@ from harjax.runs.run import Run
 from harjax.storage import claim
 from harjax.training.checkpoints import latest_step, set_aside_damaged
 from harjax.workflows.evaluate import choose_videos
+
+# The hidden layers of the five networks that Jadoon and others (2025) compare.
+PAPER_NETWORKS = {"narrow": (10,), "medium": (25,), "wide": (100,), "bilayered": (10, 10), "trilayered": (10, 10, 10)}
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class ClassifierTable:
 def finish_classifier(directory: Path, dataset: Dataset) -> None:
     """Fits the classifier of a run's recipe, unless it has none or has it already."""
     settings = Run.open(directory).recipe.classifier
-    if not isinstance(settings, SoftmaxSettings) and not (directory / FILE).exists():
+    if not settings.is_absent and not (directory / FILE).exists():
         model = _finished(directory)
         note(f"Fitting the classifier to {len(model.run.train)} training videos.")
         training = model.training_set(dataset, _training_videos(model.run, dataset))
@@ -126,9 +127,9 @@ def classifier_table(run: str | os.PathLike[str], data: str | os.PathLike[str] |
         np.concatenate(each) for each in zip(*((c.rows, c.head_probabilities) for c in answered), strict=True)
     )
     rows = [row("softmax", (), of_head, None, None)] if info.recipe.trains else []
-    own = info.recipe.classifier if isinstance(info.recipe.classifier, ShallowSettings) else ShallowSettings()
     for name, widths in PAPER_NETWORKS.items():
-        settings, start = dataclasses.replace(own, widths=widths), time.perf_counter()
+        settings = changed(info.recipe, {"classifier.kind": "shallow", "classifier.widths": widths}).classifier
+        start = time.perf_counter()
         params = settings.fit_clips(training)
         fit_seconds = time.perf_counter() - start
         settings.probabilities(params, embeddings, classes)  # compiles

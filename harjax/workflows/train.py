@@ -25,15 +25,15 @@ from harjax.runs.leaks import find_copied_leak, find_leak, keep_signatures
 from harjax.runs.recipe import Recipe
 from harjax.runs.recipe_files import load_recipe
 from harjax.runs.run import DataReference, Parent, Run
-from harjax.stages import Stages
 from harjax.storage import claim
-from harjax.training.checkpoints import latest_sound_step, set_aside_damaged
-from harjax.training.loop import fit
+from harjax.training.checkpoints import latest_sound_step, latest_step, set_aside_damaged
+from harjax.training.loop import Recording
 from harjax.training.trainer import Trainer
 from harjax.workflows.flips import with_flip_decided
 from harjax.workflows.refit import finish_classifier
 from harjax.workflows.training_data import TrainingData
-from harjax.workflows.transfer import Donor
+from harjax.workflows.training_setup import TrainingSetup
+from harjax.workflows.warm_start import WarmStart
 
 CHECKPOINT_SECONDS = 60
 
@@ -89,21 +89,10 @@ def require_unchosen(recipe: Recipe, split: Split, dataset: Dataset) -> None:
         )
 
 
-class SharedSetup:
-    """What the runs of one recipe on some `splits` have in common, so that it is compiled and loaded once."""
-
-    def __init__(self, recipe: Recipe, dataset: Dataset, splits: Sequence[Split]) -> None:
-        index, videos = dataset.index, {video.name: video for split in splits for video in split.train}
-        self.stages = Stages(recipe, len(index.classes), index.fps, index.main_stream)
-        self.data = TrainingData(self.stages, dataset, list(videos.values()))
-
-    @functools.cached_property
-    def trainer(self) -> Trainer:
-        return self.stages.trainer()
-
-    @functools.cached_property
-    def first_variables(self) -> dict[str, Any]:
-        return jax.device_get(self.stages.first_variables())
+def set_up(recipe: Recipe, dataset: Dataset, splits: Sequence[Split]) -> tuple[TrainingSetup, TrainingData]:
+    """All that the runs of one recipe on those `splits` can share."""
+    setup, videos = TrainingSetup(recipe, dataset), {video.name: video for split in splits for video in split.train}
+    return setup, TrainingData(setup.pipeline, dataset, list(videos.values()))
 
 
 def train_split(
@@ -114,43 +103,36 @@ def train_split(
     start_from: Path | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     profile: bool = False,
-    shared: Callable[[Recipe], SharedSetup] | None = None,
+    shared: Callable[[Recipe], tuple[TrainingSetup, TrainingData]] | None = None,
 ) -> Path:
     earlier = _begun_in(out)
-    donor, parent = _origin(start_from, out, earlier)
-    recipe = recipe.pinned(*(run.recipe for run in (earlier, donor) if run))
+    warm_start, parent = _origin(start_from, out, earlier)
+    recipe = recipe.pinned(*(run.recipe for run in (earlier, warm_start) if run))
     require_unchosen(recipe, split, dataset)
-    if donor:
-        donor.check(recipe, split, dataset)
+    if warm_start:
+        warm_start.check(recipe, split, dataset)
     recipe = with_flip_decided(recipe, dataset, split.train, earlier)
-    setup = shared(recipe) if shared else SharedSetup(recipe, dataset, [split])
-    steps = setup.data.steps(split.train, recipe.train) if recipe.trains else 0
-    run = _describe(recipe, dataset, split, steps, parent, out)
-
-    def first_variables(resuming: bool) -> dict[str, Any]:
-        if hosts.is_lead():
-            (out / classifier_file.FILE).unlink(missing_ok=True)  # it would not fit the weights to come
-        setup.data.require_learnable(split.train)
-        variables = setup.data.with_priors(setup.first_variables, split.train)
-        return donor.give(variables, recipe, run.classes) if donor and not resuming else variables
-
+    setup, data = shared(recipe) if shared else set_up(recipe, dataset, [split])
+    run = _describe(recipe, dataset, split, data.steps(split.train, recipe.train) if recipe.trains else 0, parent, out)
     if differences := [difference for other in hosts.gathered(run) for difference in other.differences(run)]:
         raise HarjaxError(f"Another host has another run: {first_few(differences)}. Give them all the same command.")
     with claim(out, Run.FILE) if hosts.is_lead() else nullcontext():
         if hosts.is_lead():
             run.write_or_match(out)
-            keep_signatures(run, out, lambda: (donor.signatures if donor else {}) | dataset.signatures)
+            keep_signatures(run, out, lambda: (warm_start.signatures if warm_start else {}) | dataset.signatures)
             set_aside_damaged(out)
             classifier_file.discard_if_damaged(out)
-        trainer = setup.trainer if recipe.trains else None
-        _announce(run, split, trainer, setup.stages.dtype.name)
-        if trainer:
-            open_feed = functools.partial(setup.data.feed, split.train, trainer)
-            fit(trainer, steps, first_variables, open_feed, out, checkpoint_seconds, profile, setup.stages.takes_pixels)
-        elif hosts.gathered((out / classifier_file.FILE).exists())[0]:
+        _announce(run, split, setup.trainer if recipe.trains else None, setup.pipeline.dtype.name)
+        fitted = out / classifier_file.FILE
+        if not hosts.gathered(latest_step(out) >= run.steps if recipe.trains else fitted.exists())[0]:
+            if hosts.is_lead():
+                fitted.unlink(missing_ok=True)  # it would not fit the weights to come
+            data.require_learnable(split.train)
+        elif not recipe.trains:
             note(f"{out} is already finished.")
-        else:
-            setup.data.require_learnable(split.train)
+        if recipe.trains:
+            start = functools.partial(warm_start.apply, recipe=recipe, classes=run.classes) if warm_start else None
+            setup.train(data, split.train, recipe.train, Recording(out, checkpoint_seconds, profile), start)
         if hosts.is_lead():
             finish_classifier(out, dataset)
     hosts.wait_for_all()
@@ -162,7 +144,7 @@ def _begun_in(out: Path) -> Run | None:
     return hosts.gathered(Run.read_if_there(out) if hosts.is_lead() else None)[0]
 
 
-def _origin(start_from: Path | None, out: Path, earlier: Run | None) -> tuple[Donor | None, Parent | None]:
+def _origin(start_from: Path | None, out: Path, earlier: Run | None) -> tuple[WarmStart | None, Parent | None]:
     if start_from is None:
         return None, None
     if start_from.resolve() == out.resolve():
@@ -171,8 +153,8 @@ def _origin(start_from: Path | None, out: Path, earlier: Run | None) -> tuple[Do
     is_same = earlier and earlier.parent and earlier.parent.path == with_addresses(str(start_from))
     if earlier and is_same and latest_sound_step(out):
         return None, earlier.parent
-    donor = Donor(start_from)
-    return donor, donor.record
+    warm_start = WarmStart(start_from)
+    return warm_start, warm_start.record
 
 
 def _describe(recipe: Recipe, dataset: Dataset, split: Split, steps: int, parent: Parent | None, out: Path) -> Run:

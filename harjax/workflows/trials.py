@@ -2,15 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
-from harjax.classifiers import SoftmaxSettings
-from harjax.classifiers.clips import EmbeddedClip, TrainingSet
 from harjax.data.pipeline import labelled_clips
 from harjax.data.protocols import Split
 from harjax.data.records import Dataset
@@ -18,14 +15,15 @@ from harjax.errors import HarjaxError, NoAnswerError
 from harjax.inference.embedder import Embedder
 from harjax.metrics import score
 from harjax.models.network import join_frozen
+from harjax.pipeline.absent import NoClassifier
+from harjax.pipeline.embeddings import EmbeddedClip, TrainingSet
+from harjax.pipeline.pipeline import Pipeline
 from harjax.runs.recipe import Recipe
 from harjax.runs.recipe_files import changed
-from harjax.stages import Stages
-from harjax.training.dispatch import Dispatcher, NotFiniteError
-from harjax.training.settings import ADJUSTABLE
-from harjax.training.step import TrainState
-from harjax.training.trainer import Trainer, schedule_of
+from harjax.training.dispatch import NotFiniteError
+from harjax.training.settings import ADJUSTABLE, TrainSettings
 from harjax.workflows.training_data import TrainingData
+from harjax.workflows.training_setup import TrainingSetup
 
 _NETWORKS_KEPT = 4
 
@@ -38,19 +36,17 @@ class TrialRunner:
     """Trains on `split.train`, and scores on `split.test`."""
 
     def __init__(self, dataset: Dataset, split: Split) -> None:
-        self._dataset, self._split = dataset, split
+        self.dataset, self.split = dataset, split
         self._data: dict[object, TrainingData] = {}
-        self._network_for = functools.lru_cache(_NETWORKS_KEPT)(
-            lambda recipe: _TrialNetwork(recipe, dataset, split, self._data_for)
-        )
+        self._network_for = functools.lru_cache(_NETWORKS_KEPT)(lambda recipe: _TrialNetwork(recipe, self))
 
-    def _data_for(self, stages: Stages) -> TrainingData:
+    def data_for(self, pipeline: Pipeline) -> TrainingData:
         """Trials with the same inputs share them. Only the latest are kept, so they have all the memory."""
-        recipe = stages.recipe
-        encoder = (stages.framing,) if stages.takes_pixels else (recipe.encoder, stages.dtype)
+        recipe = pipeline.recipe
+        encoder = (pipeline.fixed.framing,) if pipeline.takes_pixels else (recipe.encoder, pipeline.dtype)
         if (key := (recipe.window, recipe.augment, recipe.features, *encoder)) not in self._data:
-            self._data = {key: TrainingData(stages, self._dataset, self._split.train)}
-            self._data[key].require_learnable(self._split.train)
+            self._data = {key: TrainingData(pipeline, self.dataset, self.split.train)}
+            self._data[key].require_learnable(self.split.train)
         return self._data[key]
 
     def run(self, base: Recipe, settings: Mapping[str, Any]) -> tuple[float, float]:
@@ -60,9 +56,13 @@ class TrialRunner:
         except HarjaxError as error:
             raise TrialFailedError(f"its settings do not go together ({error})") from error
         # The rate, the momentum and the classifier are left out of the cache key.
-        in_common = changed(recipe, {f"train.{name}": 0.5 for name in ADJUSTABLE}).pinned(recipe)
+        neutral: dict[str, Any] = dict.fromkeys(ADJUSTABLE, 0.5)
+        train = dataclasses.replace(recipe.train, **neutral)
+        in_common = recipe.model_copy(update={"train": train, "classifier": NoClassifier()})
         try:
-            return self._network_for(in_common.model_copy(update={"classifier": SoftmaxSettings()})).score(recipe)
+            return self._network_for(in_common).score(recipe)
+        except NotFiniteError as error:
+            raise TrialFailedError(str(error)) from None
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
@@ -72,25 +72,23 @@ class TrialRunner:
 class _TrialNetwork:
     """What is compiled and loaded for all trials that differ only in rate, momentum or classifier."""
 
-    def __init__(
-        self, recipe: Recipe, dataset: Dataset, split: Split, data_for: Callable[[Stages], TrainingData]
-    ) -> None:
-        index, self._split, self._data_for = dataset.index, split, data_for
-        self._classes, self._stages = index.classes, Stages(recipe, len(index.classes), index.fps, index.main_stream)
+    def __init__(self, recipe: Recipe, runner: TrialRunner) -> None:
+        self._runner, self._setup = runner, TrainingSetup(recipe, runner.dataset)
+        self._pipeline, self._classes = self._setup.pipeline, runner.dataset.index.classes
         self._training, self._validation = (
-            labelled_clips(dataset, videos, recipe.streams) for videos in (split.train, split.test)
+            labelled_clips(runner.dataset, videos, recipe.streams) for videos in (runner.split.train, runner.split.test)
         )
-        data_for(self._stages)  # which refuses videos that leave too little to learn
-        self._embedder = Embedder(self._stages, {})
+        runner.data_for(self._pipeline)  # which refuses videos that leave too little to learn
+        self._embedder = Embedder(self._pipeline, {})
         # Trials that differ only in the classifier share one network, and its embeddings.
         self._trained = functools.lru_cache(1)(self._train if recipe.trains else lambda _: {"params": {}})
         self._fitting = functools.lru_cache(1)(self._embed_training)
         self._embedded = functools.lru_cache(1)(self._embed_validation)
 
     def score(self, recipe: Recipe) -> tuple[float, float]:
-        values, classes = tuple(getattr(recipe.train, name) for name in ADJUSTABLE), len(self._classes)
-        validation, classifier, labels = self._embedded(values), recipe.classifier, self._validation[1]
-        fitted = {} if isinstance(classifier, SoftmaxSettings) else classifier.fit_clips(self._fitting(values))
+        classifier, classes, labels = recipe.classifier, len(self._classes), self._validation[1]
+        validation = self._embedded(recipe.train)
+        fitted = {} if classifier.is_absent else classifier.fit_clips(self._fitting(recipe.train))
         answer = classifier.load(fitted, classes)
         by_video = np.array(
             [answer(clip).mean(0) if isinstance(clip, EmbeddedClip) else np.zeros(classes) for clip in validation]
@@ -98,38 +96,21 @@ class _TrialNetwork:
         of_truth = _finite(by_video)[np.arange(len(labels)), labels].clip(1e-12)
         return 1 - score(labels, by_video, self._classes).accuracy, float(-np.log(of_truth).mean())
 
-    def _embed_training(self, values: tuple[float, ...]) -> TrainingSet:
-        self._embedder.use(self._trained(values))
-        inputs = self._stages.inputs.of_records(self._training[0])
-        training = self._embedder.training_set(inputs, self._split.train, self._classes)
+    def _embed_training(self, settings: TrainSettings) -> TrainingSet:
+        self._embedder.use(self._trained(settings))
+        inputs = self._pipeline.fixed.of_records(self._training[0])
+        training = self._embedder.training_set(inputs, self._runner.split.train, self._classes)
         _finite(training.stacked()[0])
         return training
 
-    def _embed_validation(self, values: tuple[float, ...]) -> list[EmbeddedClip | NoAnswerError]:
-        self._embedder.use(self._trained(values))
-        return list(self._embedder(self._stages.inputs.of_records(self._validation[0]), fitting=True))
+    def _embed_validation(self, settings: TrainSettings) -> list[EmbeddedClip | NoAnswerError]:
+        self._embedder.use(self._trained(settings))
+        return list(self._embedder(self._pipeline.fixed.of_records(self._validation[0]), fitting=True))
 
-    @functools.cached_property
-    def _trainer(self) -> Trainer:
-        return self._stages.trainer()
-
-    @functools.cached_property
-    def _first_state(self) -> TrainState:
-        variables = self._data_for(self._stages).with_priors(self._stages.first_variables(), self._split.train)
-        return jax.device_get(self._trainer.first_state(variables))
-
-    def _train(self, values: tuple[float, ...]) -> dict[str, Any]:
-        trainer, data, videos = self._trainer, self._data_for(self._stages), self._split.train
-        adjusted: dict[str, Any] = dict(zip(ADJUSTABLE, values, strict=True))
-        settings = dataclasses.replace(trainer.settings, **adjusted)
-        state, steps = trainer.mesh.replicate(self._first_state), data.steps(videos, settings)
-        with closing(data.feed(videos, trainer, state, range(steps))) as feed:
-            dispatcher = Dispatcher(trainer, feed, state, schedule_of(settings, steps))
-            try:
-                dispatcher.run_to(steps)
-            except NotFiniteError as error:
-                raise TrialFailedError(str(error)) from None
-        return join_frozen(dispatcher.state.variables)
+    def _train(self, settings: TrainSettings) -> dict[str, Any]:
+        variables = self._setup.train(self._runner.data_for(self._pipeline), self._runner.split.train, settings)
+        assert variables is not None
+        return join_frozen(variables)
 
 
 def _finite(outputs: np.ndarray) -> np.ndarray:

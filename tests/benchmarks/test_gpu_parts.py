@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.gpu import forms, parts
 from benchmarks.recipes import ARCHITECTURES
+from harjax.methods.pretrained.backbone import Backbone
 from harjax.ops.forms import CANDIDATES
-from harjax.weights.backbone import Backbone
 
 MACHINE = {"device": "a card", "dtype": "bfloat16", "platform": "gpu"}
 

@@ -17,8 +17,8 @@ from harjax.ops import distances, forms
 from harjax.ops.attention import attention
 from harjax.ops.backend import compiler_options, targeting
 from harjax.parallel.mesh import DataMesh
+from harjax.pipeline.pipeline import Pipeline
 from harjax.runs.recipe_files import shipped_recipes
-from harjax.stages import Stages
 from harjax.training.settings import ADJUSTABLE
 from harjax.training.trainer import shapes_of
 from tests.support import ROOT
@@ -91,11 +91,11 @@ def test_the_other_candidate_forms_compile(name, overrides):
 
 def test_a_table_of_40_gb_is_not_copied_and_the_streamed_step_compiles_in_float32():
     with targeting(h100.devices()):
-        stages = Stages(offline_recipe("da_cnn_bigru", SMALL | {"train.dtype": "float32"}), 5)
-        trainer = stages.trainer()
-        state, table = trainer.state_shapes(stages.variable_shapes()), trainer.table_shape(8_400_000, np.uint8)
+        pipeline = Pipeline(offline_recipe("da_cnn_bigru", SMALL | {"train.dtype": "float32"}), 5)
+        trainer = pipeline.trainer()
+        state, table = trainer.state_shapes(pipeline.variable_shapes()), trainer.table_shape(8_400_000, np.uint8)
         resident = trainer.resident_steps.lower(*trainer.resident_arguments(state, table))
-        batch = {"frames": np.empty((8, *stages.training_shape), np.uint8), "labels": np.empty(8, np.int32)}
+        batch = {"frames": np.empty((8, *pipeline.training_shape), np.uint8), "labels": np.empty(8, np.int32)}
         streamed = trainer.step.lower(
             *shapes_of((state, batch, dict.fromkeys(ADJUSTABLE, np.float32(0))), trainer.mesh.replicated)
         )

@@ -12,8 +12,8 @@ from benchmarks import device, machine, peers, summary, turns
 from benchmarks.networks import CLASSES, DINOV2_S, NETWORKS, Network
 from benchmarks.recipes import random_like
 from harjax import models
+from harjax.pipeline.pipeline import Pipeline
 from harjax.runs.recipe_files import load_recipe
-from harjax.stages import Stages
 from harjax.training.step import variable_shapes
 from tests.support import ROOT
 
@@ -23,7 +23,7 @@ SMALL_DINOV2 = dataclasses.replace(DINOV2_S, width=64, heads=1, blocks=2, hidden
 SMALL = {
     "da_cnn": dataclasses.replace(NETWORKS["da_cnn"], shape=(2, 16, 16, 3)),
     "inbrwsa": Network(
-        lambda dtype: models.ActionNetwork(SMALL_INBRWSA.build(dtype), models.MeanHead(CLASSES)),
+        lambda dtype: models.ActionNetwork(models.InBRwSA(SMALL_INBRWSA, dtype), models.MeanHead(CLASSES)),
         (1, 16, 16, 3),
         4,
         learning_rate=1e-4,
@@ -60,9 +60,9 @@ def test_the_peer_computes_the_same_network(name, monkeypatch):
     ("name", "recipe"), [("da_cnn", "da_cnn_bigru_paper"), ("inbrwsa", "inbrwsa_paper"), ("cnn3d", "mhi_cnn3d")]
 )
 def test_the_timed_networks_are_the_recipes(name, recipe):
-    stages, network = Stages(load_recipe(recipe), CLASSES), NETWORKS[name]
+    pipeline, network = Pipeline(load_recipe(recipe), CLASSES), NETWORKS[name]
     shapes = jax.eval_shape(network.build(np.float32).init, jax.random.key(0), np.zeros((1, *network.shape), np.uint8))
-    assert shapes == stages.stored_shapes()
+    assert shapes == pipeline.stored_shapes()
 
 
 def test_the_work_is_counted_as_by_hand():

@@ -6,16 +6,16 @@ from flax import linen as nn
 from harjax.models import CNN3D
 from harjax.ops.backend import tuned_jit
 from harjax.ops.volumes import _in_column_pairs, convolve_and_pool, plain_convolve_and_pool
+from harjax.pipeline.pipeline import Pipeline
 from harjax.runs.recipe_files import load_recipe
-from harjax.stages import Stages
 
 
 def test_the_layers_are_those_of_table_2():
-    stages = Stages(load_recipe("mhi_cnn3d_paper"), 11)
-    params = stages.stored_shapes()["params"]["head"]
+    pipeline = Pipeline(load_recipe("mhi_cnn3d_paper"), 11)
+    params = pipeline.stored_shapes()["params"]["head"]
     counts = {name: layer["kernel"].size + layer["bias"].size for name, layer in params.items()}
     assert counts == {"conv1": 560, "conv2": 10_820, "dense1": 1_731_072, "dense2": 65_664, "classifier": 1419}
-    assert stages.input_shape == (16, 64, 64, 1)
+    assert pipeline.input_shape == (16, 64, 64, 1)
 
 
 def test_it_is_table_2s_network_though_it_skips_what_the_pools_never_read():

@@ -9,8 +9,8 @@ from scipy.special import expit, softmax
 from harjax.models import DualAttentionCNN, DualAttentionSettings, MeanHead, RecurrentHead, RecurrentSettings
 from harjax.models.layers import PIXEL_DEVIATION, PIXEL_MEAN
 from harjax.ops.backend import tuned_jit
+from harjax.pipeline.pipeline import Pipeline
 from harjax.runs.recipe_files import load_recipe
-from harjax.stages import Stages
 
 
 def random_variables(module, example):
@@ -151,7 +151,7 @@ def test_the_lstm_papers_dense_layers_and_the_mean_head():
 def test_the_papers_parameter_counts():
     recipe = load_recipe("da_cnn_bigru_paper")
     window = np.zeros((1, *recipe.window.shape), np.uint8)
-    shapes = jax.eval_shape(Stages(recipe, 51).network.init, jax.random.key(0), window)
+    shapes = jax.eval_shape(Pipeline(recipe, 51).network.init, jax.random.key(0), window)
     sizes = {jax.tree_util.keystr(path): leaf.size for path, leaf in jax.tree.leaves_with_path(shapes)}
     expected = {"conv": 90_576, "channel": 37_520, "spatial": 76, "layer": 56_064, "classifier": 65 * 51}
     assert {part: sum(size for name, size in sizes.items() if part in name) for part in expected} == expected

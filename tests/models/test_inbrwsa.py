@@ -9,8 +9,8 @@ from harjax.models import InBRwSA, InBRwSASettings
 from harjax.models.inbrwsa import SelfAttention
 from harjax.ops.backend import tuned_jit
 from harjax.ops.layers import ParallelBottlenecks
+from harjax.pipeline.pipeline import Pipeline
 from harjax.runs.recipe_files import load_recipe
-from harjax.stages import Stages
 
 
 def randomised(module, *inputs):
@@ -21,7 +21,7 @@ def randomised(module, *inputs):
 @pytest.mark.parametrize("name", ["inbrwsa", "inbrwsa_paper"])
 def test_the_papers_parameter_count(name):
     assert (
-        sum(leaf.size for leaf in jax.tree.leaves(Stages(load_recipe(name), 51).stored_shapes()["params"])) == 8696659
+        sum(leaf.size for leaf in jax.tree.leaves(Pipeline(load_recipe(name), 51).stored_shapes()["params"])) == 8696659
     )
 
 
@@ -72,7 +72,7 @@ def test_attention_is_the_scaled_dot_product_of_each_head():
 @pytest.mark.parametrize("attention", ["before_pooling", "after_pooling"])
 def test_queries_and_keys_learn_only_before_pooling(attention):
     settings = InBRwSASettings(widths=(8, 16), paths=2, attention=attention, key_width=8)
-    frames = np.random.default_rng(0).integers(0, 256, (4, *[max(5, settings.smallest_frame)] * 2, 3), np.uint8)
+    frames = np.random.default_rng(0).integers(0, 256, (4, 5, 5, 3), np.uint8)
     module = InBRwSA(settings)
     variables = jax.jit(module.init)(jax.random.key(0), frames)
     gradients = jax.jit(jax.grad(lambda variables: jnp.sin(module.apply(variables, frames)).sum()))(variables)

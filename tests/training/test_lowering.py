@@ -7,16 +7,15 @@ import pytest
 from flax import linen as nn
 
 from harjax import models
+from harjax.pipeline.pipeline import Pipeline
 from harjax.runs.recipe_files import load_recipe
-from harjax.stages import Stages
-from harjax.training.step import variable_shapes
 from tests.support import TINY
 
 
 def traced(name, overrides):
-    stages = Stages(load_recipe(name, overrides).pinned(), 3)
-    trainer, variables = stages.trainer(), stages.variable_shapes()
-    state, table = trainer.state_shapes(variables), trainer.table_shape(99, stages.input_dtype)
+    pipeline = Pipeline(load_recipe(name, overrides).pinned(), 3)
+    trainer, variables = pipeline.trainer(), pipeline.variable_shapes()
+    state, table = trainer.state_shapes(variables), trainer.table_shape(99, pipeline.input_dtype)
     return trainer.resident_steps.trace(*trainer.resident_arguments(state, table)), variables
 
 
@@ -55,7 +54,7 @@ def test_steps_lower_for_cuda_and_tpu_and_keep_float32_whole(name, dtype, weight
 )
 def test_frozen_networks_keep_float32_whole_under_a_users_own_jit(module):
     frames = jax.ShapeDtypeStruct((2, 16, 16, 3), np.uint8)
-    traced = jax.jit(module.apply).trace(variable_shapes(module, frames.shape[1:]), frames)
+    traced = jax.jit(module.apply).trace(jax.eval_shape(module.init, jax.random.key(0), frames), frames)
     is_stock = isinstance(module, nn.Conv)  # which shows that the check can fail
     assert bool(rounded_products(traced.lower(lowering_platforms=("tpu",)).as_text())) == is_stock
 

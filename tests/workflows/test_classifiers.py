@@ -7,8 +7,8 @@ import pytest
 
 import harjax
 from harjax import HarjaxError
-from harjax.classifiers import ShallowSettings
 from harjax.data import Dataset
+from harjax.methods.shallow import ShallowClassifier
 from harjax.video.framing import Framing
 from harjax.workflows.spread import spread_across_models
 from tests.support import CLASSES, TINY, contents, tinted
@@ -59,8 +59,10 @@ def test_a_run_killed_before_its_classifier_says_so_and_goes_on(framewise, data,
 
 
 def test_refit_keeps_the_network_and_the_table_has_its_score(run, tmp_path, cli, monkeypatch):
-    before, fitted_on, fit = contents(run), [], ShallowSettings.fit
-    monkeypatch.setattr(ShallowSettings, "fit", lambda self, x, *rest: fitted_on.append(len(x)) or fit(self, x, *rest))
+    before, fitted_on, fit = contents(run), [], ShallowClassifier.fit
+    monkeypatch.setattr(
+        ShallowClassifier, "fit", lambda self, x, *rest: fitted_on.append(len(x)) or fit(self, x, *rest)
+    )
     monkeypatch.setattr("harjax.training.trainer.Trainer.__init__", lambda *_: pytest.fail("The network trained"))
     arguments = ("refit", run, "--out", tmp_path / "new", "--set=classifier.kind=shallow")
     assert [cli(*arguments, "--set=classifier.widths=[25]").status for _ in range(2)] == [0, 0]

@@ -8,21 +8,23 @@ import pytest
 from PIL import Image, ImageDraw
 
 import harjax
-from harjax.explaining import networks
+from harjax.inference import saliency
+from harjax.pipeline.pipeline import Pipeline
 from harjax.runs.recipe_files import load_recipe
-from harjax.stages import Stages
 from harjax.video.clips import ArrayClip
 from tests.support import TINY, tinted, write_video
 
 
 def untrained(name, overrides):
     recipe = load_recipe(name, overrides | {"train.dtype": "float32"}).pinned()
-    stages = Stages(recipe, 3)
-    shapes = jax.eval_shape(stages.whole_network.init, jax.random.key(0), np.zeros((1, *recipe.window.shape), np.uint8))
+    pipeline = Pipeline(recipe, 3)
+    shapes = jax.eval_shape(
+        pipeline.whole_network.init, jax.random.key(0), np.zeros((1, *recipe.window.shape), np.uint8)
+    )
     rng = np.random.default_rng(0)
     variables = jax.tree.map(lambda leaf: np.float32(rng.uniform(0.01, 0.2, leaf.shape)), shapes)
     run = SimpleNamespace(recipe=recipe, stream="frames")
-    return SimpleNamespace(stages=stages, module=stages.whole_network, variables=variables, run=run)
+    return SimpleNamespace(pipeline=pipeline, module=pipeline.whole_network, variables=variables, run=run)
 
 
 def test_a_picture_has_a_row_for_each_gate_and_a_video_a_frame_for_each_moment(run, model, videos, tmp_path, cli):
@@ -49,16 +51,17 @@ def test_grad_cam_under_a_mean_and_a_dense_layer_is_the_class_activation_map():
     overrides = {"window.size": 32, "window.frames": 2, "encoder.widths": [4, 4], "encoder.attention": "none"}
     model = untrained("da_cnn_bigru", overrides | {"head.kind": "mean"})
     window = np.random.default_rng(1).integers(0, 256, (1, 2, 32, 32, 3), np.uint8)
-    maps = jax.jit(lambda: networks._intermediates(model, model.variables, window)["encoder", "conv4"])()
+    sown = jax.jit(lambda: model.module.apply(model.variables, window, capture_intermediates=True)[1])()
+    (maps,) = sown["intermediates"]["encoder"]["conv4"]["__call__"]
     expected = maps @ model.variables["params"]["head"]["classifier"]["kernel"][:, 2] / (2 * 8 * 8)
-    (found,) = jax.jit(networks._grad_cam(model, 2))(model.variables, window).values()
-    np.testing.assert_allclose(found, expected, rtol=1e-4)
+    (found,) = jax.jit(lambda: saliency.grad_cam(model, 2, model.variables, window))()
+    np.testing.assert_allclose(found.values, expected, rtol=1e-4)
 
 
 def test_the_vits_attention_is_that_of_transformers(weights):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     model = untrained("dinov2_linear", {"encoder.weights": weights, "window.frames": 1})
-    model.variables["params"]["encoder"] = model.stages.frozen_variables()["frozen"]["encoder"]
+    model.variables["params"]["encoder"] = model.run.recipe.encoder.load(np.float32)["params"]
     size, shape = model.run.recipe.window.size, model.module.encoder.architecture
     window = np.random.default_rng(0).integers(0, 256, (1, 1, size, size, 3), np.uint8)
     pixels = torch.tensor(np.float32((window[0] - shape.pixel_mean) / shape.pixel_deviation)).permute(0, 3, 1, 2)
@@ -72,13 +75,13 @@ def test_the_vits_attention_is_that_of_transformers(weights):
         attn_implementation="eager",
     )
     expected = peer(pixels, output_attentions=True).attentions[-1][0, :, 0, 1:].mean(0).detach().numpy()
-    (found,) = jax.jit(networks._class_attention(model, model.module.encoder))(model.variables, window).values()
-    np.testing.assert_allclose(jnp.ravel(found), np.minimum(expected, np.quantile(expected, 0.97)), atol=1e-5)
+    (found,) = jax.jit(lambda: saliency.attention(model, model.variables, window))()
+    np.testing.assert_allclose(jnp.ravel(found.values), np.minimum(expected, np.quantile(expected, 0.97)), atol=1e-5)
 
 
 def test_a_3d_cnn_on_pixels_is_explained_too():
     model = untrained(
         "mhi_cnn3d", {"features.kind": "none", "window.size": 16, "head.filters": [2], "head.widths": [2]}
     )
-    views = networks.network_views(model, ArrayClip(tinted((99, 99, 99), 0, 16)), 0, 6)
+    views = saliency.network_views(model, ArrayClip(tinted((99, 99, 99), 0, 16)), 0, 6)
     assert [len(row) for row in dataclasses.asdict(views)["rows"].values()] == [6, 6]

@@ -53,7 +53,7 @@ def test_a_frozen_encoder_its_crop_and_a_shallow_classifier_go_into_the_export(d
 
     knn = harjax.refit(run, tmp_path / "knn", overrides={"classifier.kind": "knn"})
     assert harjax.evaluate(knn).accuracy == 1
-    with pytest.raises(HarjaxError, match=r"classifier\.kind=knn\) on the host"):
+    with pytest.raises(HarjaxError, match=r"classifier\.kind=knn on the host"):
         harjax.export(knn, tmp_path / "other")
 
 

@@ -5,8 +5,9 @@ import pytest
 
 import harjax
 from harjax.errors import HarjaxError
-from harjax.features import poses
-from harjax.pose.estimator import PoseEstimator
+from harjax.methods.pose import encoder
+from harjax.methods.pose.estimator import PoseEstimator
+from harjax.methods.pose.tracking import track
 from harjax.video.layouts import as_skeletons
 from harjax.video.skeleton import padded
 from tests.scenes import ACTIONS, keypoints, write_openpose
@@ -63,10 +64,11 @@ def test_each_frame_is_estimated_once_unless_keypoints_lie_beside_its_video(tmp_
     assert [video.lengths for video in index.videos[:2]] == [{"frames": 24, "keypoints": 24}, {"frames": 24}]
 
     asked = []
+    monkeypatch.setattr(encoder.PoseEncoder, "load", lambda *_: {})
     monkeypatch.setattr(
         PoseEstimator, "__call__", lambda _, frames: (asked.append(n) or padded(known[n]) for n in numbers_in(frames))
     )
-    poses._note_coarse.cache_clear()
+    encoder._note_coarse.cache_clear()
     result = harjax.crossval(
         "pose_svm", tmp_path / "data", tmp_path / "folds", protocol="by-video:3", overrides={"encoder.height": 512}
     )
@@ -88,8 +90,8 @@ def test_real_footage_gives_its_people_and_an_empty_scene_gives_nobody(samples, 
     monkeypatch.setenv("HARJAX_POSE_WEIGHTS", str(samples / "pose/mobilenet_v2_small.pb"))
     model = harjax.load(harjax.train("pose_svm", skeletons, tmp_path / "run", all_data=True))
     frames = harjax.read_video(next(samples.glob("ut_interaction/*/0_1_4.avi")))[:24:2]
-    inputs = model.stages.inputs
-    tracks = inputs.tracks(harjax.video.clips.ArrayClip(frames), "frames")
+    fixed = model.pipeline.fixed
+    tracks = track(fixed.encode(frames[fixed.frames_at_rate(len(frames))]))
     necks, ankles = (np.nanmean(tracks.places[:, :, joints], (0, 2)) for joints in ([1], [10, 13]))
     np.testing.assert_allclose(necks[:, 0], [-0.65, 1.1], atol=0.25)
     np.testing.assert_allclose(ankles[:, 1] - necks[:, 1], 1.2, atol=0.2)

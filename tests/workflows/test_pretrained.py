@@ -13,14 +13,14 @@ from harjax import HarjaxError
 from harjax.data import Dataset
 from harjax.data.records import PreparedClip
 from harjax.data.windows import Sampler
-from harjax.features import inputs
-from harjax.features.cache import VERSIONS
+from harjax.methods.pretrained import PretrainedEncoder
+from harjax.methods.pretrained.backbone import Backbone
+from harjax.pipeline.fixed import FixedStages
+from harjax.pipeline.pipeline import Pipeline
 from harjax.runs.own_data import find_videos
 from harjax.runs.recipe_files import load_recipe
 from harjax.runs.run import Run
-from harjax.stages import Stages
 from harjax.training import monitor
-from harjax.weights.backbone import Backbone
 from tests.pretrained import quick, write_dinov2
 from tests.support import CLASSES, set_options, tinted, write_video
 
@@ -28,10 +28,8 @@ from tests.support import CLASSES, set_options, tinted, write_video
 @pytest.fixture
 def encoded(monkeypatch):
     """Every frame that goes through a frozen encoder."""
-    frames, encode = [], inputs.FrozenInputs.encode
-    monkeypatch.setattr(
-        inputs.FrozenInputs, "encode", lambda self, given: encode(self, (frames.append(f) or f for f in given))
-    )
+    frames, encode = [], FixedStages.encode
+    monkeypatch.setattr(FixedStages, "encode", lambda self, given: encode(self, (frames.append(f) or f for f in given)))
     return frames
 
 
@@ -62,14 +60,14 @@ def test_a_frame_is_encoded_once_across_folds_recipes_and_datasets(
 
 
 def test_whatever_changes_a_feature_changes_its_key(data, videos, weights, tmp_path, monkeypatch, encoded):
-    monkeypatch.setattr(inputs.FrozenInputs, "_on_devices", lambda self, frames: (np.zeros(1) for _ in frames))
+    monkeypatch.setattr(FixedStages, "frozen_encoder", lambda self, frames: (np.zeros(1) for _ in frames))
 
     def is_new(dataset=data, source=weights, place=0, fps=25, checksum=None, **more):
-        stages, dataset = Stages(load_recipe("dinov2_linear", quick(source, **more)).pinned(), 3), Dataset(dataset)
+        pipeline, dataset = Pipeline(load_recipe("dinov2_linear", quick(source, **more)).pinned(), 3), Dataset(dataset)
         video = dataset.index.videos[place]
         video = video.model_copy(update={"checksums": {"frames": checksum}}) if checksum else video
         encoded.clear()
-        stages.inputs.of_records([PreparedClip(dataset, video, ["frames"], fps, 256)])
+        pipeline.fixed.of_records([PreparedClip(dataset, video, ["frames"], fps, 256)])
         return bool(encoded)
 
     harjax.prepare(videos, tmp_path / "small", short_side=24)
@@ -86,9 +84,7 @@ def test_whatever_changes_a_feature_changes_its_key(data, videos, weights, tmp_p
     assert is_new(checksum=1)
     assert is_new(dataset=tmp_path / "small")
     assert is_new(encoder__centre_crop=True)
-    monkeypatch.setitem(VERSIONS, "resnet", 0)
-    assert not is_new()
-    monkeypatch.setitem(VERSIONS, "vit", 0)
+    monkeypatch.setattr(PretrainedEncoder, "version", 0)
     assert is_new()
 
 
@@ -136,7 +132,7 @@ def test_a_rare_class_is_answered_as_scikit_learn_would_and_a_head_starts_at_the
     dataset = Dataset(tmp_path / "data")
     train, test = (find_videos(side, dataset.index)[0] for side in (model.run.train, model.run.test))
     rows, asked = (
-        [np.mean(next(model.stages.sampler.cut(c)), 0) for c in model.inputs_of(dataset, s)] for s in (train, test)
+        [np.mean(next(model.pipeline.sampler.cut(c)), 0) for c in model.inputs_of(dataset, s)] for s in (train, test)
     )
     peer = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8)).fit(rows, [video.label for video in train])
     found = [list(each.probabilities.values()) for each in harjax.evaluate(model.directory).predictions]

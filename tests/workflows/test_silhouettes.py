@@ -7,7 +7,7 @@ from scipy.io import savemat
 
 import harjax
 from harjax.errors import HarjaxError
-from harjax.features import silhouettes as silhouette_inputs
+from harjax.methods.silhouettes import features as silhouette_inputs
 from tests.scenes import backdrop, filmed, silhouettes
 from tests.support import touch, write_video
 
@@ -35,7 +35,7 @@ def test_cross_validation_describes_each_clip_once_and_any_matcher_refits(masks,
     result = harjax.crossval("hor", masks, tmp_path / "folds")
     assert (result.correct, len(calls)) == (9, 9)
     assert "supplied silhouettes" in result.caveats[0]
-    next(cache.rglob("*.npy")).write_bytes(b"damaged")
+    next(cache.rglob("*-0.npz")).write_bytes(b"damaged")
     for matcher in ("histogram", "dtw"):
         run = harjax.refit(tmp_path / "folds/fold1", tmp_path / matcher, overrides={"classifier.matcher": matcher})
         assert harjax.evaluate(run).correct == 3
@@ -64,7 +64,7 @@ def test_a_run_on_masks_stands_alone_and_predicts_on_plain_video(recipe, overrid
     assert [(each.label, each.reason) for each in watched] == [(None, "no one moves"), ("wave1", None)]
     assert harjax.explain(model, clips["walk"], tmp_path / "why.png").label == "walk"
     assert harjax.explain(model, clips["pan"], tmp_path / "why.jpg").label is None
-    assert "clip features" in cli("export", run, "--out", tmp_path / "model").err
+    assert "features.kind=" in cli("export", run, "--out", tmp_path / "model").err
 
 
 def test_a_video_without_an_answer_is_left_out_of_training_and_counts_as_wrong(tmp_path, cli):

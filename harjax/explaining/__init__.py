@@ -1,1 +1,0 @@
-"""What a model looked at in a clip, as rows of pictures."""

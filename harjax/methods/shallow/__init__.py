@@ -1,0 +1,5 @@
+"""Logistic regression and shallow networks, fitted to embeddings."""
+
+from harjax.methods.shallow.classifiers import LogisticClassifier, ShallowClassifier
+
+__all__ = ["LogisticClassifier", "ShallowClassifier"]

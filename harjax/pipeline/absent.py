@@ -1,0 +1,62 @@
+"""The stages that stand for a recipe's doing without one."""
+
+import dataclasses
+
+import jax.numpy as jnp
+from flax import linen as nn
+from jax import Array
+from jax.typing import DTypeLike
+
+from harjax.pipeline.embeddings import Answer, Arrays, TrainingSet
+from harjax.pipeline.kinds import register_classifier, register_encoder, register_features, register_head
+from harjax.pipeline.stages import Classifier, Encoder, Features, Head, Spec
+
+
+@register_encoder("none")
+class NoEncoder(Encoder):
+    is_absent, is_tuned, trains = True, True, False
+
+    def output_spec(self, given: Spec) -> Spec:
+        return given
+
+
+@register_features("none")
+class NoFeatures(Features):
+    is_absent = on_device = has_mirror = True
+
+    def output_spec(self, given: Spec) -> Spec:
+        return given
+
+
+@register_head("none")
+class NoHead(Head):
+    """Nothing trains, and the classifier is fitted on each window's mean."""
+
+    is_absent, is_tuned, trains, learns_embedding = True, True, False, False
+
+    def output_spec(self, given: Spec) -> Spec:
+        given.require("a vector")
+        return dataclasses.replace(given, steps=1)
+
+    def build(self, classes: int, dtype: DTypeLike = jnp.float32) -> nn.Module:
+        return MeanOverTime(classes)
+
+
+class MeanOverTime(nn.Module):
+    classes: int
+
+    def __call__(self, features: Array, *, train: bool = False) -> tuple[Array, Array]:
+        return jnp.zeros((len(features), self.classes)), features.mean(1)
+
+
+@register_classifier("softmax")
+class NoClassifier(Classifier):
+    """The head's own softmax answers."""
+
+    is_absent = on_device = True
+
+    def fit_clips(self, training: TrainingSet) -> Arrays:
+        return {}
+
+    def load(self, arrays: Arrays, classes: int) -> Answer:
+        return lambda clip: clip.head_probabilities

@@ -1,0 +1,315 @@
+"""The four sorts of stage. Each tells the pipeline all that it needs, so nothing asks which method it holds."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from flax.traverse_util import flatten_dict
+from jax import Array
+from jax.typing import DTypeLike
+from pydantic import ConfigDict, TypeAdapter
+
+from harjax.data.index import Stream
+from harjax.errors import HarjaxError, changed_values
+from harjax.parallel.device_map import DeviceMap, batch_sizes, frames_at_once
+from harjax.pipeline.cache import Description
+from harjax.pipeline.embeddings import Answer, Arrays, EmbeddedClip, TrainingSet
+from harjax.pipeline.tracing import EXAMPLES, Trace, trace
+from harjax.pipeline.views import HeatMaps, Views
+from harjax.video.clips import Clip
+from harjax.video.framing import Framing
+
+if TYPE_CHECKING:
+    from harjax.pipeline.fixed import FixedStages
+
+Scope = Literal["frame", "window", "clip"]
+Encode = Callable[[Iterable[np.ndarray]], Iterator[np.ndarray]]
+_TRACED_CLASSES = 7
+type_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What a stage takes or gives: a sequence of rows, each of which is a picture, a skeleton or a vector."""
+
+    stream: Stream | Literal["features"]
+    steps: int  # rows in a window
+    shape: tuple[int, ...]  # of a row; it holds a 0 until pretrained weights have been found
+    dtype: str
+    rate: float  # rows a second
+    has_speed: bool = False  # whether each clip comes with its actor's speed
+    column_groups: tuple[int, ...] | None = None  # equal numbers mark the values that belong together
+
+    def features(self, *shape: int, dtype: str = "float32", **more: Any) -> Spec:
+        """The spec of features of that `shape` and `dtype` for each row."""
+        more.setdefault("column_groups", None)
+        return dataclasses.replace(self, stream="features", shape=shape, dtype=dtype, **more)
+
+    def require(self, row: str) -> None:
+        """Refuses any other `row`: "a frame", "a skeleton", "a picture" (which a frame is too), or "a vector"."""
+        own = {"keypoints": "a skeleton", "features": "a vector" if len(self.shape) == 1 else "a picture"}
+        if row != (given := own.get(self.stream, "a frame")) and (row, given) != ("a picture", "a frame"):
+            raise ValueError(f"takes {row} for each step, and is given {given}")
+
+
+class Stage:
+    """A step of a pipeline. A subclass is a frozen dataclass, and its fields are its settings in a recipe."""
+
+    __pydantic_config__ = ConfigDict(allow_inf_nan=False, extra="forbid", validate_default=True)
+
+    table: ClassVar[str]  # of a recipe
+    kind: ClassVar[str]  # the name that it is registered under
+    scope: ClassVar[Scope]  # what it takes at a time
+    # A stage that does not train is cached between runs only if it has one. Raise it whenever the outputs change.
+    version: ClassVar[int | None] = None
+    on_device: ClassVar[bool] = False  # whether it is all JAX, so that it can be exported
+    is_absent: ClassVar[bool] = False  # whether it stands for a recipe's doing without
+    free_settings: ClassVar[tuple[str, ...]] = ("dropout",)  # which a warm start may change
+
+    def output_spec(self, given: Spec) -> Spec:
+        """What it gives. If it cannot take `given`, a `ValueError` says why, as "needs at least 8 frames"."""
+        return given
+
+    @property
+    def trains(self) -> bool:
+        """Whether gradient descent changes it."""
+        return False
+
+    @property
+    def streams(self) -> tuple[Stream, ...]:
+        """What it reads of a video if it comes first, best first. If empty, it takes a dataset's main stream."""
+        return ()
+
+    def framing(self, size: int) -> Framing | None:
+        """How frames are resized for it if it comes first. With None, it takes them as they are."""
+        return Framing(size)
+
+    def cache_key(self, dtype: np.dtype) -> object:
+        """All settings that its outputs depend on."""
+        return self.settings
+
+    def explain(self, stages: FixedStages, clip: Clip, stream: Stream, count: int) -> Views | None:
+        """Pictures of what it saw in `count` of a clip's frames, if it can draw any."""
+        return None
+
+    @classmethod
+    def keys(cls) -> list[str]:
+        """The names of its settings."""
+        return [field.name for field in dataclasses.fields(cls) if field.name != "backbone"]  # type: ignore[arg-type]
+
+    @classmethod
+    def parse(cls, settings: Mapping[str, Any]) -> Self:
+        """Checks and converts settings as TOML or JSON gives them."""
+        return type_adapter(cls).validate_python(settings)
+
+    @classmethod
+    def overlay(cls, old: dict[str, Any], new: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+        """Applies the `new` settings of a recipe in `folder`, under dotted keys, over those that it inherits."""
+        return old | dict(new)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Its kind and its settings, as JSON."""
+        return {"kind": self.kind, **type_adapter(type(self)).dump_python(self, mode="json", exclude={"backbone"})}
+
+    def differences(self, other: Stage, ignored: Collection[str] = ()) -> list[str]:
+        mine = {key: value for key, value in self.settings.items() if key not in ignored}
+        return [f"{self.table}.{change}" for change in changed_values(mine, other.settings)]
+
+    def warm_start_problems(self, new: Stage) -> list[str]:
+        """Why `new` cannot start from this stage's weights."""
+        return self.differences(new, self.free_settings)
+
+    def __str__(self) -> str:
+        return f"{self.table}.kind={self.kind}"
+
+
+class NetworkStage(Stage):
+    """A stage that is a Flax module, called as `module(x, train=train)`."""
+
+    on_device = True
+    is_tuned: ClassVar[bool] = False  # whether its convolutions come from `harjax.ops`, and so need no special care
+
+    @property
+    def trains(self) -> bool:
+        return True
+
+    def traced(self, given: Spec) -> Trace:
+        """What a trace of its module shows."""
+        raise NotImplementedError
+
+
+class Encoder(NetworkStage):
+    """Maps frames `[N, H, W, 3]` to `[N, F]`, or with the scope "window", `[B, T, H, W, 3]` to `[B, (steps,) F]`."""
+
+    table, scope = "encoder", "frame"
+    pretrained: ClassVar[bool] = False  # whether it starts from what `load` gives
+    has_own_size: ClassVar[bool] = False  # whether its backbone gives `window.size` a default
+    backbone: Any = None  # a record of its pretrained weights, which `pinned` finds and the run stores
+    rate_share: float = 1.0  # of the head's learning rate
+
+    def build(self, dtype: DTypeLike) -> nn.Module:
+        """Its module, which should compute in `dtype`."""
+        raise NotImplementedError
+
+    def load(self, dtype: DTypeLike) -> dict[str, Any]:
+        """Its module's pretrained variables."""
+        raise NotImplementedError
+
+    def is_frozen(self, layer: str) -> bool:
+        """Whether a layer at the top of its pretrained parameters is left alone while the rest is fine-tuned."""
+        return False
+
+    def pinned(self, earlier: Sequence[Encoder]) -> Self:
+        """With its `backbone` found, or taken from an `earlier` encoder that names the same weights."""
+        return self
+
+    def check_resolution(self, short_side: int) -> None:
+        """May tell the user that the prepared frames are too small for it."""
+
+    def output_spec(self, given: Spec) -> Spec:
+        shape = list(getattr(self.traced(given).output, "shape", ()))
+        if shape[:1] != [EXAMPLES] or not 2 <= len(shape) <= (3 if self.scope == "window" else 2):
+            wanted = "[B, F] or [B, steps, F]" if self.scope == "window" else "[N, F]"
+            raise ValueError(f"must give one array {wanted}, and for {EXAMPLES} {self.scope}s it gives {shape}")
+        steps = given.steps if self.scope == "frame" else shape[1] if len(shape) == 3 else 1
+        return given.features(shape[-1], steps=steps)
+
+    def traced(self, given: Spec) -> Trace:
+        return trace(self.build(jnp.float32), (given.steps,) * (self.scope == "window") + given.shape, str(self))
+
+    def has_batch_norm(self, given: Spec) -> bool:
+        return "batch_stats" in self.traced(given).variables
+
+    def runner(self, dtype: DTypeLike, variables: dict[str, Any], live: bool = False) -> Encode:
+        """Encodes a stream of frames or windows on all devices. A `live` one has one small batch size."""
+        most = max(1, frames_at_once(self.pretrained) // (8 if self.scope == "window" else 1))
+        return DeviceMap(
+            forward(self.build(dtype)), variables, [max(1, min(32, most // 2))] if live else batch_sizes(most)
+        )
+
+    def heat_maps(self, intermediates: Mapping[str, Any]) -> list[HeatMaps]:
+        """What `explain` shows of the values that its module sows. By default, any `[N, h, w]` named "attention"."""
+        sown = flatten_dict(intermediates, sep="/").items()
+        maps = [(path, values[0]) for path, values in sown if path.endswith("attention")]
+        return [HeatMaps(each, path.capitalize()) for path, each in maps if np.ndim(each) == 3]
+
+
+class Features(Stage):
+    """Turns a whole clip into a sequence of rows, in NumPy, before anything trains."""
+
+    table, scope = "features", "clip"
+
+    def output_spec(self, given: Spec) -> Spec:
+        """Declares the shape of a row, as `given.features(16)` does."""
+        raise ValueError("must declare the shape of its rows, with a method output_spec")
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Maps all of a clip's frames, uint8 `[T, S, S, 3]`, or a frozen encoder's `[T, F]`, to `[steps, ...]`."""
+        raise HarjaxError(f"{self} needs a method __call__(self, frames).")
+
+    def describe(self, clip: Clip, given: Spec) -> Description:
+        """For a stage that reads the clip itself. It raises `NoAnswerError` if the clip gives it nothing to go on."""
+        return Description(self(np.stack(list(clip.read(range(len(clip)))))))
+
+    def mirror(self, row: np.ndarray) -> np.ndarray:
+        """The same row of the clip's mirror image. `augment.flip` needs it."""
+        raise NotImplementedError
+
+    @property
+    def has_mirror(self) -> bool:
+        return type(self).mirror is not Features.mirror
+
+
+class Head(NetworkStage):
+    """Maps a window's rows `[B, steps, ...]` to logits `[B, classes]`, and to the embedding that a classifier takes."""
+
+    table, scope = "head", "window"
+    learns_embedding: ClassVar[bool] = True  # False if training changes only its output layer
+
+    def build(self, classes: int, dtype: DTypeLike = jnp.float32) -> nn.Module:
+        """Its module, which gives the logits, or the pair of the logits and the embedding."""
+        raise NotImplementedError
+
+    @property
+    def output_layer(self) -> str | None:
+        """The name of the dense layer that gives the logits. Its bias starts at the classes' log frequencies."""
+        return "classifier"
+
+    @property
+    def smallest_batch(self) -> int:
+        return 1
+
+    def output_spec(self, given: Spec) -> Spec:
+        """That of its embedding, which is one row for a window."""
+        if given.stream == "keypoints":
+            given.require("a vector")
+        if 0 in given.shape:
+            return given.features(0, steps=1)
+        outputs = self.traced(given).output
+        logits, embedding = (list(each.shape) for each in (outputs if isinstance(outputs, tuple) else [outputs] * 2))
+        if logits != [EXAMPLES, _TRACED_CLASSES] or embedding[:-1] != [EXAMPLES]:
+            shapes = f"for {EXAMPLES} windows and {_TRACED_CLASSES} classes it gives {embedding}"
+            raise ValueError(f"must give an embedding [B, E], or logits [B, classes], and {shapes}")
+        return given.features(embedding[1], steps=1)
+
+    def traced(self, given: Spec) -> Trace:
+        return trace(self.build(_TRACED_CLASSES), (given.steps, *given.shape), str(self))
+
+
+class Classifier(Stage):
+    """Is fitted to the head's embeddings once any network has trained, and then answers in the head's place."""
+
+    table, scope = "classifier", "clip"
+    averages_mirror: ClassVar[bool] = False  # whether it answers from a clip's mirror image too
+    search_ranges: ClassVar[dict[str, Any]] = {}  # for `tune`, if nothing before it learns an embedding
+
+    def fit(self, embeddings: np.ndarray, labels: np.ndarray, classes: int) -> Arrays:
+        """Gives all that it learns from `embeddings` `[N, E]` and `labels` `[N]`, as a dictionary of arrays."""
+        raise HarjaxError(f"{self} needs a method fit(self, embeddings, labels, classes).")
+
+    def probabilities(self, arrays: Arrays, embeddings: np.ndarray, classes: int) -> np.ndarray:
+        """Gives `[N, classes]`, from what `fit` gave."""
+        raise HarjaxError(f"{self} needs a method probabilities(self, arrays, embeddings, classes).")
+
+    def fit_clips(self, training: TrainingSet) -> Arrays:
+        """For a classifier that needs to know which windows make up each clip."""
+        arrays = self.fit(*training.stacked(), training.classes)
+        named = flatten_dict(arrays) if isinstance(arrays, dict) else {}
+        if not named or any(np.asarray(each).dtype.kind not in "biuf" for each in named.values()):
+            raise HarjaxError(f"The fit of {self} must give a dictionary of numeric arrays, as a run holds no pickle.")
+        return arrays
+
+    def load(self, arrays: Arrays, classes: int) -> Answer:
+        """Gives the function that answers for a clip."""
+
+        def answer(clip: EmbeddedClip) -> np.ndarray:
+            found = np.asarray(self.probabilities(arrays, clip.rows, classes))
+            is_distribution = found.ndim == 2 and (found >= 0).all() and np.allclose(found.sum(1), 1, atol=1e-3)
+            if found.shape != (len(clip.rows), classes) or not is_distribution:
+                raise HarjaxError(f"{self} must give probabilities [{len(clip.rows)}, {classes}] whose rows sum to 1.")
+            return found
+
+        return answer
+
+    def build(self, classes: int) -> nn.Module | None:
+        """If it runs on the device, the module that gives its logits, with the fitted arrays as parameters."""
+        return None
+
+
+@functools.lru_cache(8)
+def forward(module: nn.Module) -> Callable[[Any, Array], Any]:
+    """Equal modules get the same function, and so share its compilations."""
+
+    def apply(variables: Any, inputs: Array) -> Any:
+        return jnp.asarray(module.apply(variables, inputs.astype(jnp.float32), train=False), jnp.float32)
+
+    return apply

@@ -1,1 +1,0 @@
-"""Pretrained files, into Flax parameters."""
