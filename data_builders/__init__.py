@@ -5,6 +5,7 @@ from harjax.data_builders.hca import HarjaxHca
 from harjax.data_builders.hmdb51 import HarjaxHmdb51
 from harjax.data_builders.kth import HarjaxKth
 from harjax.data_builders.published import PublishedBuilder
+from harjax.data_builders.registered import register_dataset
 from harjax.data_builders.ucf import HarjaxUcf11, HarjaxUcf50, HarjaxUcf101
 from harjax.data_builders.ut import HarjaxUtInteraction, HarjaxUtTower
 from harjax.data_builders.weizmann import HarjaxWeizmann
@@ -21,3 +22,5 @@ PUBLISHED: dict[str, type[PublishedBuilder]] = {
     "casia": HarjaxCasia,
     "hca": HarjaxHca,
 }
+for _name, _builder in PUBLISHED.items():
+    register_dataset(_name)(_builder)

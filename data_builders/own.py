@@ -1,7 +1,7 @@
-"""A user's own footage: class folders, or lists."""
+"""A user's own footage: class folders, lists, or whatever a function of theirs lists."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from harjax.data_builders import PUBLISHED
 from harjax.data_builders.folders import read_folders
 from harjax.data_builders.grouping import with_groups
 from harjax.data_builders.hca import HarjaxHca
-from harjax.data_builders.lists.samples import read_list
+from harjax.data_builders.lists.samples import read_function, read_list
+from harjax.data_builders.registered import LabelledVideo
 from harjax.errors import HarjaxError
 
 
@@ -21,9 +22,16 @@ class HarjaxOwn(VideoDatasetBuilder):
 
     @classmethod
     def list_samples(
-        cls, sources: Sequence[Path], root: Path | None = None, group_prefixes: Sequence[str] = ()
+        cls,
+        sources: Sequence[Path],
+        root: Path | None = None,
+        group_prefixes: Sequence[str] = (),
+        list_videos: Callable[[Path], Iterable[LabelledVideo]] | None = None,
     ) -> Listing:
-        """`root` is the folder that the paths in a list start from. `group_prefixes` has one for all, or one each."""
+        """`root` is the folder that the paths in a list start from. `group_prefixes` has one for all, or one each.
+
+        `list_videos` is a registered dataset's function, which reads each source in place of harjax.
+        """
         if len(group_prefixes) not in (0, 1, len(sources)):
             raise HarjaxError(f"Give --group-prefix once, or once for each of the {len(sources)} sources, in order.")
         samples: list[Sample] = []
@@ -32,7 +40,10 @@ class HarjaxOwn(VideoDatasetBuilder):
         for source, prefix in {source.resolve(): (source, prefix) for source, prefix in pairs}.values():
             if not source.exists():
                 raise HarjaxError(f"{source} does not exist.")
-            samples += read_folders(source) if source.is_dir() else read_list(source, root)
+            if list_videos:
+                samples += read_function(list_videos, source)
+            else:
+                samples += read_folders(source) if source.is_dir() else read_list(source, root)
             prefixes += [prefix.strip()] * (len(samples) - len(prefixes))
         grouped = with_groups(samples, prefixes)
         return replace(grouped, samples=_with_named_groups(_one_fold(list(grouped.samples))))

@@ -2,11 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from harjax.errors import HarjaxError
+from harjax.errors import HarjaxError, NoAnswerError
 from harjax.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from harjax.data_builders.registered import LabelledVideo, register_dataset
     from harjax.inference.model import load
+    from harjax.pipeline.kinds import register_classifier, register_encoder, register_features, register_head
+    from harjax.pipeline.stages import Classifier, Encoder, Features, Head
     from harjax.video.files import read_video
     from harjax.workflows.compare import compare
     from harjax.workflows.crossval import crossval
@@ -21,7 +24,13 @@ if TYPE_CHECKING:
     from harjax.workflows.watch import watch
 
 __all__ = [
+    "Classifier",
+    "Encoder",
+    "Features",
     "HarjaxError",
+    "Head",
+    "LabelledVideo",
+    "NoAnswerError",
     "classifier_table",
     "compare",
     "crossval",
@@ -32,6 +41,11 @@ __all__ = [
     "prepare",
     "read_video",
     "refit",
+    "register_classifier",
+    "register_dataset",
+    "register_encoder",
+    "register_features",
+    "register_head",
     "spread",
     "train",
     "tune",
@@ -40,6 +54,16 @@ __all__ = [
 
 __getattr__ = lazy_exports(
     __name__,
+    Classifier="pipeline.stages",
+    Encoder="pipeline.stages",
+    Features="pipeline.stages",
+    Head="pipeline.stages",
+    LabelledVideo="data_builders.registered",
+    register_classifier="pipeline.kinds",
+    register_dataset="data_builders.registered",
+    register_encoder="pipeline.kinds",
+    register_features="pipeline.kinds",
+    register_head="pipeline.kinds",
     classifier_table="workflows.refit",
     compare="workflows.compare",
     crossval="workflows.crossval",

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from harjax.data.groups import spelling_key
@@ -10,6 +11,7 @@ from harjax.data.sources import Sample, side_named, stream_of
 from harjax.data_builders.lists.finder import Finder
 from harjax.data_builders.lists.formats import read_rows
 from harjax.data_builders.lists.rows import Row, reading
+from harjax.data_builders.registered import LabelledVideo
 from harjax.errors import HarjaxError
 from harjax.progress import note
 from harjax.video.footage import Footage
@@ -17,11 +19,36 @@ from harjax.video.keypoints import footage_or_keypoints
 
 
 def read_list(path: Path, root: Path | None) -> list[Sample]:
-    if not (rows := read_rows(path, Finder(path, root))):
-        raise HarjaxError(f"{path} lists no videos.")
     # train.csv, or ucf101_val_split_1_videos.txt
     named = {side_named(word) for word in re.split(r"[\W\d_]+|(?=list)", path.stem)} - {()}
     side = named.pop() if len(named) == 1 else ()
+    advice = "Give the folder that the paths start from with --root."
+    return _samples(path, read_rows(path, Finder(path, root)), side, advice)
+
+
+def read_function(list_videos: Callable[[Path], Iterable[LabelledVideo]], source: Path) -> list[Sample]:
+    """What a registered dataset's function finds in a source."""
+    rows = []
+    for number, video in enumerate(list_videos(source) or (), start=1):
+        if not isinstance(video, LabelledVideo):
+            raise HarjaxError(f"A dataset's function must yield harjax.LabelledVideo, not {type(video).__name__}.")
+        path, folder = Path(video.path).absolute(), (source if source.is_dir() else source.parent).absolute()
+        name = path.relative_to(folder).as_posix() if folder in path.parents else path.name
+        with reading(source, f"video {number}"):
+            is_whole = video.start is None and video.end is None
+            span = None if is_whole else (float(video.start or 0), None if video.end is None else float(video.end))
+        label, group = ("" if each is None else str(each).strip() for each in (video.label, video.group))
+        identities = {"group": group} if group else {}
+        rows.append(
+            Row(f"video {number}", name, path, label, split=video.split or "", span=span, identities=identities)
+        )
+    return _samples(source, rows, (), "The function must give whole paths, as source / name.")
+
+
+def _samples(path: Path, rows: Sequence[Row], side: tuple[Side, ...], advice: str) -> list[Sample]:
+    """`side` is that of rows that name none, and `advice` is for when no file is found."""
+    if not rows:
+        raise HarjaxError(f"{path} lists no videos.")
     samples: dict[object, Sample] = {}
     footages: dict[Path, Footage] = {}
     for row in rows:
@@ -33,10 +60,7 @@ def read_list(path: Path, root: Path | None) -> list[Sample]:
     if len(samples) < len(rows):
         note(f"{path}: {len(rows) - len(samples)} repeated row(s) count once.")
     if not any(sample.path.exists() for sample in samples.values()):
-        raise HarjaxError(
-            f"{path}, {rows[0].place}: there is no {rows[0].path}, nor any other listed file. "
-            "Give the folder that the paths start from with --root."
-        )
+        raise HarjaxError(f"{path}, {rows[0].place}: there is no {rows[0].path}, nor any other listed file. {advice}")
     return list(samples.values())
 
 

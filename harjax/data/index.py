@@ -82,10 +82,11 @@ class _Contents(Document):
     short_side: int
     protocol: str  # the default one
     caveats: tuple[str, ...] = ()  # to be said beside any score
+    is_custom: bool = False  # whether `dataset` is a name that a user registered
 
     @property
     def is_published(self) -> bool:
-        return self.dataset != OWN_FOOTAGE
+        return self.dataset != OWN_FOOTAGE and not self.is_custom
 
 
 class Plan(_Contents):

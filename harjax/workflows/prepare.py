@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from harjax.buckets import local
 from harjax.data.builder import remove_leftovers
@@ -17,7 +18,8 @@ from harjax.data.sources import with_keypoints
 from harjax.data.workers import run_locally
 from harjax.data_builders import PUBLISHED
 from harjax.data_builders.own import HarjaxOwn
-from harjax.errors import DamageError, HarjaxError, unknown_name
+from harjax.data_builders.registered import DATASETS, dataset_key
+from harjax.errors import DamageError, HarjaxError
 from harjax.progress import note
 from harjax.reports.contact_sheet import CONTACT_SHEET, write_contact_sheet
 from harjax.storage import claim
@@ -38,18 +40,26 @@ def prepare(
     update: bool = False,
     beam: Sequence[str] | None = None,
 ) -> Index:
-    """Decodes the videos of `source` once, into the TFDS dataset `out`. The same call again resumes.
+    """Decodes videos once, into a TFDS dataset of frame records. The same call again resumes.
 
-    `dataset` names a published dataset. Without it, a source is a folder of class folders or a list, whose
-    paths start from `root`. `fps` defaults to the commonest frame rate, at most 30. `update` lets changed sources or
-    options replace what `out` holds. `beam` holds the options of an Apache Beam pipeline to decode on.
-    `group_prefix` goes before the names of a list's groups, to tell them from another's: one for all, or one a source.
+    Args:
+        source: One or more folders of class folders, or lists of videos. With `dataset`, wherever its files are.
+        out: The dataset's directory.
+        dataset: The name of a published dataset, or of one that `register_dataset` has added.
+        fps: The frame rate to store. The default is the commonest among the videos, and at most 30.
+        short_side: Larger frames are scaled down to this many pixels.
+        root: The folder that the paths in a list start from.
+        group_prefix: Goes before the names of a list's groups, to tell them from another's. One for all, or one each.
+        update: Lets changed sources or options replace what `out` holds.
+        beam: The options of an Apache Beam pipeline to decode on.
+
+    Returns:
+        The dataset's index, with its `videos`, `classes`, `skipped` videos and `fps`.
     """
     out = local(out)
     sources = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(path) for path in source]
-    name = OWN_FOOTAGE if dataset is None else dataset.lower().replace("-", "_")
-    if dataset is not None and name not in PUBLISHED:
-        raise unknown_name("dataset", dataset, PUBLISHED)
+    name = OWN_FOOTAGE if dataset is None else dataset_key(dataset)
+    registered: Any = None if dataset is None else DATASETS[name]
     if fps is not None and not is_frame_rate(fps):
         raise HarjaxError(f"--fps must be above 0 and at most 1000, not {fps}.")
     if short_side < 16:
@@ -58,12 +68,16 @@ def prepare(
     if dataset is not None and (root is not None or prefixes):
         raise HarjaxError("--root and --group-prefix are for your own lists, and do not go with --dataset.")
 
-    builder = HarjaxOwn if dataset is None else PUBLISHED[name]
-    if dataset is None:
-        listing = HarjaxOwn.list_samples(sources, None if root is None else Path(root), prefixes)
+    if name in PUBLISHED:
+        builder, listing = registered, registered.list_samples(sources)
     else:
-        listing = builder.list_samples(sources)
+        builder, listing = (
+            HarjaxOwn,
+            HarjaxOwn.list_samples(sources, Path(root) if root else None, prefixes, registered),
+        )
     plan, recordings = make_plan(name, with_keypoints(listing), fps, short_side)
+    plan = plan.model_copy(update={"is_custom": dataset is not None and name not in PUBLISHED})
+
     with claim(out, Index.FILE, Plan.FILE):
         if _needs_building(plan, out, update):
             plan.write(out)
