@@ -143,11 +143,16 @@ def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(data, tmp_path, 
     assert sum(answer.probabilities.values()) == pytest.approx(1)
 
 
-def test_the_manuals_pmap_script_trains(data, tmp_path):
-    (script,) = re.findall(r"```python\n([^`]*jax\.pmap[^`]*)```", (ROOT / "docs/python.md").read_text())
-    shutil.copytree(data, tmp_path / "harjax-demo/data")
-    losses = [float(line.split()[-1]) for line in python(script, cwd=tmp_path, JAX_NUM_CPU_DEVICES="2").splitlines()]
-    assert losses[-1] < losses[0] / 2
+def test_the_manuals_own_loop_trains_and_scores_and_plain_orbax_reads_a_checkpoint(data, run, tmp_path):
+    _, loop, scoring, orbax = re.findall(r"```python\n([^`]*)```", (ROOT / "docs/python.md").read_text())
+    for folder in (data, run):
+        shutil.copytree(folder, tmp_path / "harjax-demo" / folder.name)
+    *steps, score = python(loop + scoring, cwd=tmp_path, JAX_NUM_CPU_DEVICES="2").splitlines()
+    assert float(steps[-1].split()[-1]) < float(steps[0].split()[-1]) / 2
+    right, _, tested = score.split()[:3]
+    assert int(tested) >= int(right) > int(tested) / 2
+    without_harjax = "import sys; sys.modules['harjax'] = None\n"
+    assert python(without_harjax + orbax, tmp_path, JAX_NUM_CPU_DEVICES="1") == "{'bias': (3,), 'kernel': (12, 3)}\n"
 
 
 def test_a_profile_holds_five_steps_and_changes_nothing(run, data, tmp_path):
