@@ -1,4 +1,8 @@
-"""Shard jobs on all local cores. Threads would not do: over a third of the work holds the GIL."""
+"""Shard jobs on all local cores. Threads would not do: over a third of the work holds the GIL.
+
+On joblib's loky pool, `prepare` took 10 to 30% longer for a few hundred videos on two cores, as it waits for its
+workers to start. Here this process works meanwhile. The standard pools would import the user's script again.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
