@@ -68,6 +68,8 @@ class Model:
         self.step, self.trained_variables = 0, dict[str, Any](params={})
         if recipe.trains:
             self.step, self.trained_variables = restore_latest_variables(directory, self.pipeline.stored_shapes())
+        if edits := recipe.edits(recipe.current_code()):
+            note(f"Warning: since {directory} was trained, {first_few(edits)}. Its answers may be wrong.")
         self.unfinished = f"this is step {self.step} of {self.run.steps}" if self.step < self.run.steps else None
         self.classifier = recipe.classifier
         if not self.classifier.is_absent and (self.unfinished or not self._fitted):

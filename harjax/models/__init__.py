@@ -11,24 +11,3 @@ from harjax.models.resnet import ResNet, ResNetArchitecture
 from harjax.models.shallow import ShallowNetwork
 from harjax.models.vgg_pose import VGGPose
 from harjax.models.vit import VisionTransformer, ViTArchitecture
-
-__all__ = [
-    "CNN3D",
-    "ActionNetwork",
-    "CNN3DSettings",
-    "DualAttentionCNN",
-    "DualAttentionSettings",
-    "InBRwSA",
-    "InBRwSASettings",
-    "LightPose",
-    "MeanHead",
-    "MeanSettings",
-    "RecurrentHead",
-    "RecurrentSettings",
-    "ResNet",
-    "ResNetArchitecture",
-    "ShallowNetwork",
-    "VGGPose",
-    "ViTArchitecture",
-    "VisionTransformer",
-]

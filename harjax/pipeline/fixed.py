@@ -141,7 +141,8 @@ class FixedStages:
     def _cache(self, last: Stage) -> FeatureCache:
         """Of a stage's outputs, which depend on the stages before it too."""
         stages = [stage for stage in dict.fromkeys((self.config.encoder, last)) if not stage.is_absent]
-        key: list[object] = [(stage.kind, stage.version, stage.cache_key(self.dtype)) for stage in stages]
+        key: list[object] = [(each.kind, each.version, each.cache_key(self.dtype)) for each in stages]
+        key += [each.code(self.specs[each.table]) for each in stages]
         key += [self.framing, self.config.window if self._encodes_windows else None]
         if last is self.config.features:
             key += [self.specs["features"].shape, self.rate]

@@ -18,8 +18,8 @@ Registered = TypeVar("Registered", bound=type)
 def register_encoder(kind: str, *, scope: Scope | None = None) -> Callable[[Registered], Registered]:
     """Gives a class decorator that makes an encoder available to recipes as `encoder.kind`.
 
-    The class is a subclass of `harjax.Encoder`, or a Flax module that is called as `module(x, train=train)` on float32
-    RGB from 0 to 255. A module's fields are its settings, and a field `dtype` is given the compute type.
+    The class is a Flax module, which is called as `module(x, train=train)` on float32 RGB from 0 to 255. Its fields are
+    its settings, and a field `dtype` is given the compute type.
 
     Args:
         kind: The name that recipes and runs know it by.
@@ -39,8 +39,8 @@ def register_features(kind: str) -> Callable[[Registered], Registered]:
 def register_head(kind: str) -> Callable[[Registered], Registered]:
     """Gives a class decorator that makes a head available to recipes as `head.kind`.
 
-    The class is a subclass of `harjax.Head`, or a Flax module for which `module(x, train=train)` maps `[B, T, F]` to an
-    embedding `[B, E]`. harjax adds the output layer, unless the module has a field `classes` and gives logits itself.
+    The class is a Flax module for which `module(x, train=train)` maps `[B, T, F]` to an embedding `[B, E]`.
+    harjax adds the output layer, unless the module has a field `classes` and gives logits itself.
     """
     return _registering(kind, Head, ModuleHead)
 
@@ -66,8 +66,8 @@ def _registering(
             stage = wrapper.around(given)
             stage.__reduce__ = lambda self: (stage_of, (self.table, self.settings))  # hosts exchange their recipes
         elif not (isinstance(given, type) and issubclass(given, base)):
-            other = " or of flax.linen.Module" * bool(wrapper)
-            raise HarjaxError(f"{base.table}.kind={kind} must be a subclass of harjax.{base.__name__}{other}.")
+            wanted = "flax.linen.Module" if wrapper else f"harjax.{base.__name__}"
+            raise HarjaxError(f"{base.table}.kind={kind} must be a subclass of {wanted}.")
         elif "__dataclass_fields__" not in vars(stage):
             dataclasses.dataclass(frozen=True)(stage)
         for name, value in {"kind": kind, "version": vars(stage).get("version"), **declared}.items():

@@ -22,7 +22,7 @@ from harjax.errors import HarjaxError, changed_values
 from harjax.parallel.device_map import DeviceMap, batch_sizes, frames_at_once
 from harjax.pipeline.cache import Description
 from harjax.pipeline.embeddings import Answer, Arrays, EmbeddedClip, TrainingSet
-from harjax.pipeline.tracing import EXAMPLES, Trace, trace
+from harjax.pipeline.tracing import EXAMPLES, Trace, bytecode, trace
 from harjax.pipeline.views import HeatMaps, Views
 from harjax.video.clips import Clip
 from harjax.video.framing import Framing
@@ -96,6 +96,10 @@ class Stage:
         """All settings that its outputs depend on."""
         return self.settings
 
+    def code(self, given: Spec) -> object:
+        """What changes when a user edits their stage. A shipped stage keeps its meaning, and has none."""
+        return None if type(self).__module__.startswith("harjax.") else (self.version, bytecode(type(self)))
+
     def explain(self, stages: FixedStages, clip: Clip, stream: Stream, count: int) -> Views | None:
         """Pictures of what it saw in `count` of a clip's frames, if it can draw any."""
         return None
@@ -145,6 +149,9 @@ class NetworkStage(Stage):
     def traced(self, given: Spec) -> Trace:
         """What a trace of its module shows."""
         raise NotImplementedError
+
+    def code(self, given: Spec) -> object:
+        return super().code(given) and self.traced(given).program
 
 
 class Encoder(NetworkStage):

@@ -1,9 +1,11 @@
-"""Traces a stage's module without running it, so that a fault shows when the recipe is read."""
+"""Looks at a stage's code without running it, so that a fault shows when the recipe is read, and an edit later."""
 
 import functools
+import inspect
 import re
 import traceback
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import jax
@@ -21,6 +23,7 @@ class Trace:
     output: Any  # its shapes
     variables: dict[str, Any]  # their shapes
     groups: frozenset[int]  # the group counts of its convolutions
+    program: str  # what it computes in training, as text
 
 
 def trace(module: nn.Module, example: tuple[int, ...], name: str) -> Trace:
@@ -46,4 +49,15 @@ def _trace(module: nn.Module, shape: tuple[int, ...]) -> Trace:
 
     program = str(jax.make_jaxpr(training, axis_env=[(AXIS, 1)])(variables, inputs, key))
     groups = frozenset(map(int, re.findall(r"feature_group_count=(\d+)", program)))
-    return Trace(output, variables, groups)
+    return Trace(output, variables, groups, re.sub(r" at 0x\w+| at \S+:\d+", "", program))
+
+
+def bytecode(owner: type) -> list[Any]:
+    """That of a class's own methods, without what changes when they merely move or get a comment."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return value.co_code, value.co_names, list(map(plain, value.co_consts))
+        return sorted(map(repr, value)) if isinstance(value, frozenset) else value
+
+    return [plain(each.__code__) for each in vars(owner).values() if inspect.isfunction(each)]

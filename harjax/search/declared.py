@@ -44,7 +44,7 @@ def load_search(
         place = SEARCH + ".".join(str(part) for part in problem["loc"] if part != "ranges")
         why = f" {problem['ctx']['error']}" if problem["type"] == "value_error" else f": {problem['msg']}"
         raise HarjaxError(f"Recipe {recipe.name}: {place}{why}.") from error
-    recipe = recipe.model_copy(update={"encoder": recipe.pinned().encoder})
+    recipe = recipe.pinned().model_copy(update={"window": recipe.window})  # whose size may follow the searched weights
     for key, span in search.ranges.items():
         _check(recipe, key, span)
     if has_idle_head and (idle := [key for key in search.ranges if key.startswith("train.")]):

@@ -84,7 +84,14 @@ def restore_latest_variables(run: Path, like: Any) -> tuple[int, dict[str, Any]]
     """The step, and its variables."""
     if not (step := latest_step(run)):
         raise HarjaxError(f"{run} has no checkpoint yet. Run its `harjax train` command to go on.")
-    return step, _restore(run, step, variables=like)["variables"]
+    variables = _restore(run, step, variables=like)["variables"]
+    for (place, wanted), stored in zip(jax.tree.leaves_with_path(like), jax.tree.leaves(variables), strict=True):
+        if wanted.shape != stored.shape:
+            name = jax.tree_util.keystr(place, simple=True, separator="/")
+            raise HarjaxError(
+                f"{run} holds {name} as {list(stored.shape)}, and its module now needs {list(wanted.shape)}."
+            )
+    return step, variables
 
 
 def saved_steps(run: Path) -> list[int]:

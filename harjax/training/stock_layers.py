@@ -23,12 +23,12 @@ def apply_in_training(module: nn.Module, variables: Any, inputs: Array, places: 
     global_layers: set[tuple[str, ...]] = set()
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-        layer = context.module
+        layer = context.module if context.method_name == "__call__" else None
         if isinstance(layer, nn.BatchNorm | Standardise) and layer.axis_name in (None, AXIS):
             object.__setattr__(layer, "axis_name", AXIS)  # on the copy that Flax has bound for this call
             global_layers.add(("batch_stats", *layer.path))
         # A layer under `nn.scan` or `nn.vmap` lacks the shared stream, and draws from this device's own.
-        elif type(layer) is nn.Dropout and context.method_name == "__call__" and layer.has_rng(_SHARED_RNG):
+        elif type(layer) is nn.Dropout and layer.has_rng(_SHARED_RNG):
             call = functools.partial(_dropout_by_example, call, layer, places)
         return call(*args, **kwargs)
 

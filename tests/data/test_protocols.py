@@ -1,8 +1,7 @@
 from collections import Counter
 
 import pytest
-from hypothesis import assume, given
-from hypothesis import strategies as st
+from hypothesis import assume, given, strategies as st
 
 from harjax import HarjaxError
 from harjax.data.index import Index, SkippedVideo, StoredVideo

@@ -6,8 +6,7 @@ import subprocess
 
 import openpyxl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from harjax import HarjaxError
 from harjax.data import Dataset

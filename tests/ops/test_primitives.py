@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from scipy.ndimage import map_coordinates
 
-from harjax.ops import backend, biased_relu, conv3x3, max_pool2x2
+from harjax.ops import backend
+from harjax.ops.activation import biased_relu
 from harjax.ops.bottleneck import inverted_bottleneck
-from harjax.ops.convolution import plain_conv3x3
+from harjax.ops.convolution import conv3x3, plain_conv3x3
 from harjax.ops.pointwise import conv1x1
-from harjax.ops.pooling import max_pool3x3, plain_max_pool2x2, plain_max_pool3x3
+from harjax.ops.pooling import max_pool2x2, max_pool3x3, plain_max_pool2x2, plain_max_pool3x3
 from harjax.ops.resampling import crop_and_resize
 from harjax.ops.strided_convolution import halving_conv3x3, plain_halving_conv3x3
 

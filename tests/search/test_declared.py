@@ -1,8 +1,7 @@
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from harjax import HarjaxError
 from harjax.runs.recipe_files import load_recipe, parse_override

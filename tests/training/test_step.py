@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import optax
 import pytest
+from flax import linen as nn
 from jax.flatten_util import ravel_pytree
 
 from harjax.data import Augmentation
@@ -173,3 +174,43 @@ def test_each_optimiser_follows_its_formula(name):
         updates, state = optimizer.update({"kernel": np.float32(gradient)}, state, params)
         params = optax.apply_updates(params, updates)
     assert params["kernel"] == pytest.approx(weight, abs=1e-4)
+
+
+class Stock(nn.Module):
+    @nn.compact
+    def __call__(self, windows, *, train):
+        frames = windows.reshape(-1, 20 * 20, 3) / 255
+        x = nn.Dropout(0.5, broadcast_dims=(1,))(nn.Dense(6)(frames), deterministic=not train)
+        x = nn.remat(nn.BatchNorm)(use_running_average=not train)(x.mean(1))
+        seen = self.variable("batch_stats", "seen", lambda: np.zeros(3, np.float32))  # as a hand-written norm would
+        seen.value = frames.mean((0, 1))
+        return nn.Dense(5)(nn.Dropout(0.5, deterministic=not train)(x.reshape(len(windows), -1)))
+
+
+def test_stock_dropout_and_batch_norm_give_one_result_on_any_number_of_devices():
+    step, first = make_step(Stock(), RECORDER), jax.device_get(init_state(Stock(), RECORDER, (3, 20, 20, 3)))
+    expected, metrics = on_mesh(step, first, 1)
+    for state, _ in (on_mesh(step, first, 4), under_pmap(step, first)):
+        assert distance(state.optimizer, expected.optimizer) < 1e-3
+        assert distance(state.variables["batch_stats"], expected.variables["batch_stats"]) < 1e-5
+    assert abs(on_mesh(step, first._replace(step=first.step + 1), 1)[1]["loss"] - metrics["loss"]) > 1e-3
+
+
+def test_every_example_draws_its_own_randomness():
+    class Noise(nn.Module):
+        """The gradient of `weights` shows the draws of both devices."""
+
+        @nn.compact
+        def __call__(self, windows, *, train):
+            ones = np.ones((len(windows), 2000), np.float32)
+            own = jax.random.bernoulli(self.make_rng("noise"), 0.5, ones.shape) * 2.0
+            draws = jax.numpy.concatenate([nn.Dropout(0.5)(ones, not train), own], axis=1)
+            logit = draws @ self.param("weights", nn.initializers.zeros, (4000,))
+            return jax.numpy.stack([logit, 0 * logit], axis=1)
+
+    batch = {"frames": np.zeros((8, 1), np.uint8), "labels": np.ones(8, np.int32)}
+    for one_by_one in (False, True):
+        step = DataMesh(2).compile_step(make_step(Noise(), RECORDER, one_by_one=one_by_one))
+        kept = 8 * step(init_state(Noise(), RECORDER, (1,)), batch)[0].optimizer["weights"].reshape(2, -1)
+        # How many of 8 examples kept a value is binomial only if their draws are independent.
+        np.testing.assert_allclose([kept.mean(1), kept.var(1)], [[4, 4], [2, 2]], atol=0.25)

@@ -1,6 +1,5 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from harjax.video.timing import commonest_rate, measure_rate, repair_times, resample, resample_steady
 

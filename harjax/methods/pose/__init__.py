@@ -3,5 +3,3 @@
 from harjax.methods.pose.cascade import SVMCascade
 from harjax.methods.pose.descriptor import PoseDescriptor, TrackFeatures
 from harjax.methods.pose.encoder import PoseEncoder
-
-__all__ = ["PoseDescriptor", "PoseEncoder", "SVMCascade", "TrackFeatures"]

@@ -1,5 +1,3 @@
 """Pretrained image models as encoders: ViT, DINOv2 and the ResNets."""
 
 from harjax.methods.pretrained.encoder import PretrainedEncoder
-
-__all__ = ["PretrainedEncoder"]

@@ -1,5 +1,3 @@
 """Logistic regression and shallow networks, fitted to embeddings."""
 
 from harjax.methods.shallow.classifiers import LogisticClassifier, ShallowClassifier
-
-__all__ = ["LogisticClassifier", "ShallowClassifier"]

@@ -3,5 +3,3 @@
 from harjax.methods.silhouettes.cnn3d import CNN3DHead
 from harjax.methods.silhouettes.features import MotionHistory, Rectangles
 from harjax.methods.silhouettes.neighbours import NearestNeighbours
-
-__all__ = ["CNN3DHead", "MotionHistory", "NearestNeighbours", "Rectangles"]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from harjax.ops import computed_once
+from harjax.ops.backend import computed_once
 
 ANGLES, CELLS = 12, 3
 RECTANGLES = ((18, 6), (14, 4), (10, 3))  # length and width, in a crop of 64 pixels
