@@ -107,36 +107,6 @@ class Sampler:
             yield np.stack([held[index] for index in indices])
 
 
-@dataclass(frozen=True)
-class WindowedClip:
-    """A clip whose rows are another's windows."""
-
-    clip: Clip
-    sampler: Sampler
-
-    def __len__(self) -> int:
-        return self.sampler.count(len(self.clip))
-
-    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
-        return self.sampler.cut(self.clip, indices)
-
-
-@dataclass(frozen=True)
-class UnstackedClip:
-    """Lays out the outputs of a clip's windows, each `[steps, F]` or `[F]`, as one sequence of rows `[F]`."""
-
-    windows: Clip
-    steps: int
-
-    def __len__(self) -> int:
-        return len(self.windows) * self.steps
-
-    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
-        groups = {number: list(some) for number, some in itertools.groupby(indices, lambda index: index // self.steps)}
-        for some, output in zip(groups.values(), self.windows.read(list(groups)), strict=True):
-            yield from (output.reshape(self.steps, -1)[index % self.steps] for index in some)
-
-
 def spread(length: int, count: int) -> list[int]:
     """Up to `count` places, from the middles of equal parts."""
     count = min(count, length)

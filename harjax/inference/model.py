@@ -121,9 +121,15 @@ class Model:
             raise HarjaxError(f"{self.directory} is unfinished. Run its `harjax train` command to go on.")
 
     def predict(self, video: Source, fps: float | None = None) -> Prediction:
-        """Classifies a video, a folder of frames, or uint8 RGB `[T, H, W, 3]` at `fps` (by default, the run's).
+        """Classifies one video.
 
-        A run on skeletons also takes keypoints: a file, an OpenPose folder, or floats `[T, people, joints, 3]`.
+        Args:
+            video: A file, a folder of frames, or uint8 RGB `[T, H, W, 3]` of any size. A run on skeletons also takes
+                keypoints: a file, an OpenPose folder, or floats `[T, people, joints, 3]`.
+            fps: The frame rate of an array. The default is the run's.
+
+        Returns:
+            The `label` and the `probabilities` by class name, or no label and the `reason`.
         """
         return self.predict_clip(*open_clip(video, fps, self.run))
 
@@ -178,7 +184,7 @@ class Model:
 
 
 def load(run: str | os.PathLike[str]) -> Model:
-    """Opens a run directory at its latest checkpoint, on whatever devices are here."""
+    """Opens a run directory at its latest checkpoint, and returns a `Model` on whatever devices are here."""
     model = Model(local(run))
     model.require_answers()
     if model.unfinished:

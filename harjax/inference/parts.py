@@ -12,7 +12,7 @@ from harjax.data.index import Index
 from harjax.errors import HarjaxError
 from harjax.runs.own_data import find_own_data, find_videos
 from harjax.runs.run import Run
-from harjax.video.clips import Clip, SparseClip
+from harjax.video.clips import ArrayClip, Clip
 
 _ALWAYS_WHOLE_SECONDS = 5.0
 # For a run that records no limit. They lie far out, so that its ordinary clips keep their answers.
@@ -64,4 +64,4 @@ def read_parts(clip: Clip, parts: Sequence[range], needed: Callable[[int], Seque
         held = {index: frame for index, frame in held.items() if index >= part.start}
         while part.start + offsets[-1] not in held:
             index, held[index] = next(coming)
-        yield SparseClip(len(part), {offset: held[part.start + offset] for offset in offsets})
+        yield ArrayClip({offset: held[part.start + offset] for offset in offsets}, len(part))

@@ -18,7 +18,7 @@ from harjax.cache_folder import cache_folder
 from harjax.data.pipeline import map_on_threads
 from harjax.errors import DamageError, HarjaxError, NoAnswerError
 from harjax.progress import note, progress_bar
-from harjax.video.clips import Clip, SelectedClip
+from harjax.video.clips import Clip, DescribedClip, LazyClip, SelectedClip
 
 _BLOCK = 64  # a file holds whichever of this many consecutive rows have been asked for
 _BLOCKS_IN_MEMORY, _LARGEST_IN_MEMORY = 2048, 300_000  # the second is in bytes
@@ -34,14 +34,6 @@ class Description(NamedTuple):
     rows: np.ndarray
     mirrored: np.ndarray | None = None  # as many rows for its mirror image, if they cannot be had row by row
     speed: float = 0.0  # of its actor, in body heights a second
-
-
-class CachedRows(NamedTuple):
-    """A `Description` whose rows are read when they are needed."""
-
-    rows: Clip
-    mirrored: Clip | None
-    speed: float
 
 
 @dataclass(frozen=True)
@@ -87,11 +79,11 @@ class FeatureCache:
             for folder in _each_locked(list(folders)):
                 _encode_blocks(folders[folder], encode, advance)
 
-    def clip(self, request: Request) -> Clip:
+    def clip(self, key: str, length: int) -> Clip:
         """Only the rows that were filled can be read."""
-        return _CachedClip(self, request.key, len(request.clip))
+        return LazyClip(length, functools.partial(self._rows, key))
 
-    def described(self, work: Sequence[tuple[str, Callable[[], Description]]]) -> list[CachedRows | NoAnswerError]:
+    def described(self, work: Sequence[tuple[str, Callable[[], Description]]]) -> list[DescribedClip | NoAnswerError]:
         """For a stage that takes whole clips. `work` holds each clip's key, and how to describe it if no run has."""
         found = {key: self._description(key) for key, _ in work}
         if missing := [pair for pair in dict(work).items() if found[pair[0]] is None]:
@@ -105,7 +97,7 @@ class FeatureCache:
                     advance()
         return [found[key] or NoAnswerError("its features were lost from the cache") for key, _ in work]
 
-    def rows(self, key: str, indices: Sequence[int]) -> Iterator[np.ndarray]:
+    def _rows(self, key: str, indices: Sequence[int]) -> Iterator[np.ndarray]:
         for number, some in _by_block(indices):
             if not (block := _read(self._path(key, number))).keys() >= set(some):
                 raise HarjaxError(f"{self._folder} was cleared while in use. Run the same command again.")
@@ -125,7 +117,7 @@ class FeatureCache:
             write_arrays(facts, {"lengths": [len(own), len(rows)], "speed": speed, "reason": reason})
         return key
 
-    def _description(self, key: str) -> CachedRows | NoAnswerError | None:
+    def _description(self, key: str) -> DescribedClip | NoAnswerError | None:
         """A damaged entry counts as absent."""
         try:
             facts = read_arrays(self._path(key, "facts"))
@@ -136,8 +128,8 @@ class FeatureCache:
             return NoAnswerError(facts["reason"].item())
         if any(len(_read(self._path(key, number))) != len(some) for number, some in _by_block(range(total))):
             return None
-        mirrored = SelectedClip(_CachedClip(self, key, total), range(length, total)) if total > length else None
-        return CachedRows(_CachedClip(self, key, length), mirrored, facts["speed"].item())
+        mirrored = SelectedClip(self.clip(key, total), range(length, total)) if total > length else None
+        return DescribedClip(self.clip(key, length), mirrored, facts["speed"].item())
 
     def _blocks(self, requests: Iterable[Request]) -> Iterator[_Block]:
         for request in {request.key: request for request in requests}.values():  # copies of a video share a key
@@ -146,19 +138,6 @@ class FeatureCache:
 
     def _path(self, key: str, part: int | str) -> Path:
         return self._folder / key[0] / f"{key}-{part}.npz"
-
-
-@dataclass(frozen=True)
-class _CachedClip:
-    cache: FeatureCache
-    key: str
-    length: int
-
-    def __len__(self) -> int:
-        return self.length
-
-    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
-        return self.cache.rows(self.key, indices)
 
 
 def _by_block(indices: Iterable[int]) -> Iterator[tuple[int, list[int]]]:

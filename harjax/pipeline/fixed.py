@@ -8,13 +8,13 @@ import numpy as np
 
 from harjax.data.index import Stream
 from harjax.data.records import PreparedClip
-from harjax.data.windows import Sampler, UnstackedClip, Window, WindowedClip
+from harjax.data.windows import Sampler, Window
 from harjax.errors import HarjaxError, NoAnswerError
 from harjax.ops.backend import resolve_dtype
-from harjax.pipeline.cache import CachedRows, Description, FeatureCache, Request, digest
+from harjax.pipeline.cache import Description, FeatureCache, Request, digest
 from harjax.pipeline.config import PipelineConfig
 from harjax.pipeline.stages import Encode, Stage
-from harjax.video.clips import ArrayClip, Clip, DescribedClip, FramedClip, MappedClip, SelectedClip
+from harjax.video.clips import ArrayClip, Clip, DescribedClip, FramedClip, LazyClip, SelectedClip, mapped
 from harjax.video.subtraction import find_silhouettes
 from harjax.video.timing import resample_steady
 
@@ -44,14 +44,14 @@ class FixedStages:
     def of_clip(self, clip: Clip, stream: Stream = "frames") -> Clip:
         """Raises `NoAnswerError` if the clip gives a stage nothing to go on."""
         units = self._units(self.pictures(clip, stream))
-        return self.of_encoded(MappedClip(units, self.encode) if self._is_encoded(stream) else units, stream)
+        return self.of_encoded(mapped(units, self.encode) if self._is_encoded(stream) else units, stream)
 
     def of_encoded(self, encoded: Clip, stream: Stream = "frames") -> Clip:
         """The rest of `of_clip`, for a clip that has been through the encoder."""
         if self.config.features.is_absent:
             return self._at_rate(encoded)
         rows, mirrored, speed = self._describe(encoded, stream)
-        return self._described(CachedRows(ArrayClip(rows), None if mirrored is None else ArrayClip(mirrored), speed))
+        return self._described(DescribedClip(ArrayClip(rows), None if mirrored is None else ArrayClip(mirrored), speed))
 
     def of_records(self, clips: Sequence[PreparedClip], size: int | None = None) -> Inputs:
         """`of_clip` through the feature cache. Pixels are not cached, and come at the `size` that is asked for."""
@@ -73,7 +73,7 @@ class FixedStages:
         if not self.subtracts_background or stream != "frames":
             return clip
         masks = find_silhouettes(clip, self.fps)
-        return MappedClip(masks, lambda some: (np.dstack([mask * np.uint8(255)] * 3) for mask in some))
+        return mapped(masks, lambda some: (np.dstack([mask * np.uint8(255)] * 3) for mask in some))
 
     def encode(self, units: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Frames or windows, through the frozen encoder."""
@@ -118,11 +118,13 @@ class FixedStages:
     def _units(self, clip: Clip) -> Clip:
         """What the first stage takes at a time."""
         framed = FramedClip(clip, self.framing) if self.framing else clip
-        return WindowedClip(framed, self.frame_sampler) if self._encodes_windows else framed
+        if not self._encodes_windows:
+            return framed
+        return LazyClip(self.frame_sampler.count(len(clip)), functools.partial(self.frame_sampler.cut, framed))
 
     def _at_rate(self, encoded: Clip) -> Clip:
         if self._encodes_windows:
-            return UnstackedClip(encoded, self.output.steps)
+            return LazyClip(len(encoded) * self.output.steps, functools.partial(_unstacked, encoded, self.output.steps))
         return encoded if self.rate == self.fps else SelectedClip(encoded, self.frames_at_rate(len(encoded)))
 
     def _cached_encodings(self, clips: Sequence[PreparedClip]) -> list[Clip]:
@@ -135,7 +137,7 @@ class FixedStages:
             self.config.encoder.check_resolution(min(clips[place].short_side for place in requests))
             (cache := self._cache(self.config.encoder)).fill(requests.values(), self.encode)
             for place, request in requests.items():
-                encoded[place] = cache.clip(request)
+                encoded[place] = cache.clip(request.key, len(request.clip))
         return encoded
 
     def _cache(self, last: Stage) -> FeatureCache:
@@ -163,8 +165,15 @@ class FixedStages:
             raise NoAnswerError(f"its {features.kind} features are {'not finite' if len(rows) else 'empty'}")
         return description._replace(rows=rows)
 
-    def _described(self, found: CachedRows) -> Clip:
+    def _described(self, found: DescribedClip) -> Clip:
         features, mirrored = self.config.features, found.mirrored
         if mirrored is None and features.has_mirror:
-            mirrored = MappedClip(found.rows, functools.partial(map, features.mirror))
+            mirrored = mapped(found.rows, functools.partial(map, features.mirror))
         return DescribedClip(found.rows, mirrored, found.speed)
+
+
+def _unstacked(windows: Clip, steps: int, indices: Sequence[int]) -> Iterator[np.ndarray]:
+    """Reads the outputs of a clip's windows, each `[steps, F]` or `[F]`, as one sequence of rows `[F]`."""
+    numbers = sorted({index // steps for index in indices})
+    outputs = dict(zip(numbers, windows.read(numbers), strict=True))
+    return (outputs[index // steps].reshape(steps, -1)[index % steps] for index in indices)

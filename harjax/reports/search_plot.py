@@ -8,8 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from harjax.search.space import Search
-from harjax.search.trial import Trial
+from harjax.search.space import Search, Trial
 from harjax.storage import replacing
 
 

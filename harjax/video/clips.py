@@ -1,6 +1,7 @@
 """A video at one frame rate and size cap, wherever its frames are kept."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
@@ -50,29 +51,30 @@ class FileClip:
         return resample(video.timed(), video.rate, self._fps)
 
 
-class ArrayClip:
-    def __init__(self, frames: np.ndarray | Sequence[np.ndarray]) -> None:
-        self._frames = frames
-
-    def __len__(self) -> int:
-        return len(self._frames)
-
-    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
-        return (self._frames[index] for index in indices)
-
-
 @dataclass(frozen=True)
-class SparseClip:
-    """A clip of which only the frames that will be sampled are kept."""
+class LazyClip:
+    """A clip whose rows a function gives when they are read."""
 
     length: int
-    frames: Mapping[int, np.ndarray]
+    rows: Callable[[Sequence[int]], Iterator[np.ndarray]]
 
     def __len__(self) -> int:
         return self.length
 
     def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
-        return (self.frames[index] for index in indices)
+        return self.rows(indices)
+
+
+def mapped(clip: Clip, stage: Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]]) -> Clip:
+    """A clip whose frames go through a stage as they are read."""
+    return LazyClip(len(clip), lambda indices: stage(clip.read(indices)))
+
+
+class ArrayClip(LazyClip):
+    """Frames in memory. Given a `length`, it is a sparse frame buffer: only the sampled frames are kept, by number."""
+
+    def __init__(self, frames: np.ndarray | Sequence[np.ndarray] | Mapping[int, np.ndarray], length: int = 0) -> None:
+        super().__init__(length or len(frames), functools.partial(map, frames.__getitem__))
 
 
 class SelectedClip:
@@ -103,20 +105,6 @@ class ConformedClip(SelectedClip):
     def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
         frames = super().read(indices, at_least)
         return frames if self._short_side is None else (capped(frame, self._short_side) for frame in frames)
-
-
-@dataclass(frozen=True)
-class MappedClip:
-    """A clip whose frames go through a stage as they are read."""
-
-    clip: Clip
-    stage: Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]]
-
-    def __len__(self) -> int:
-        return len(self.clip)
-
-    def read(self, indices: Sequence[int], at_least: int | None = None) -> Iterator[np.ndarray]:
-        return self.stage(self.clip.read(indices, at_least))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from harjax.errors import unless_no_answer
 from harjax.inference.model import Model, Scored
-from harjax.video.clips import SparseClip
+from harjax.video.clips import ArrayClip
 from harjax.watching.grid import Grid
 
 
@@ -35,7 +35,7 @@ class WindowScorer:
         self._encoded.update(zip(fresh, model.live_encoder(pictures) if shares else pictures, strict=True))
         self.frames_encoded += len(fresh)
         clips = [
-            SparseClip(grid.length, {offset: self._encoded[window * grid.hop + offset] for offset in grid.offsets})
+            ArrayClip({offset: self._encoded[window * grid.hop + offset] for offset in grid.offsets}, grid.length)
             for window in windows
         ]
         inputs = [unless_no_answer(self._fixed.of_encoded if shares else self._fixed.of_clip, clip) for clip in clips]

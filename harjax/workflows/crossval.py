@@ -73,7 +73,13 @@ def crossval(
     report: str | os.PathLike[str] | None = None,
     csv: str | os.PathLike[str] | None = None,
 ) -> CrossValidation:
-    """Trains and scores each fold in `out`/fold1, `out`/fold2 and so on. The same call again resumes."""
+    """Trains and scores each fold, in `out`/fold1, `out`/fold2 and so on. The same call again resumes.
+
+    `report` and `csv` are as for `evaluate`, and the other arguments as for `train`.
+
+    Returns:
+        The fields of `evaluate`'s result, pooled over the folds, with `folds`, `mean_accuracy` and `deviation`.
+    """
     require_one_host("crossval")
     out = local(out)
     earlier = _Study.read_if_there(out)

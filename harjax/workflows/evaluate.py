@@ -78,9 +78,17 @@ def evaluate(
     report: str | os.PathLike[str] | None = None,
     csv: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
-    """Scores a run on its test list, or on every video of `data` if that is another dataset.
+    """Scores a run on its test list. It refuses videos that the run has learnt from.
 
-    `batch_size` is the number of windows that each device takes at a time. `report` and `csv` name files to write.
+    Args:
+        run: A run directory.
+        data: The run's dataset if it has moved, or another prepared dataset to score whole.
+        batch_size: The number of windows that each device takes at a time.
+        report: An HTML page to write.
+        csv: A table to write, with a row for each video.
+
+    Returns:
+        The `accuracy` with its `interval`, `correct` of `videos`, the `predictions`, and any `caveats`.
     """
     if batch_size is not None and batch_size < 1:
         raise HarjaxError(f"--batch-size must be above 0, not {batch_size}.")

@@ -26,7 +26,10 @@ _COLUMNS, _FILM_FRAMES = 6, 240
 def explain(
     run: str | os.PathLike[str] | Model, video: Source, out: str | os.PathLike[str], *, fps: float | None = None
 ) -> Prediction:
-    """Writes `out`, whose suffix chooses a picture or a video, and gives the prediction that it explains."""
+    """Draws what a run or a loaded model looked at in a `video`, which is given as to `Model.predict`.
+
+    The suffix of `out` chooses a picture or a video. It returns the prediction that it explains.
+    """
     path = output_path(out, "--out", [*PICTURE_SUFFIXES, *VIDEO_FORMATS], [video])
     model, suffix = run if isinstance(run, Model) else load(run), path.suffix.lower()
     clip, stream = open_clip(video, fps, model.run)

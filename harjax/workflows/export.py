@@ -32,9 +32,10 @@ _OTHER_FORMATS = {
 
 @forms.using(attention="plain")  # a call to cuDNN cannot be serialised
 def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str, Any]:
-    """Writes `out`, and gives the facts about its input, which it also writes to `out`.json.
+    """Writes a finished run to `out`, as a `jax.export` file that runs without harjax.
 
-    The artifact maps uint8 RGB windows `[B, T, S, S, 3]` to a dictionary from class name to probabilities `[B]`.
+    The file maps uint8 RGB windows `[B, T, S, S, 3]` to a dictionary from class name to probabilities `[B]`.
+    It returns the facts needed to prepare those windows, and writes them to `out`.json too.
     """
     if (suffix := Path(out).suffix.lower()) in _OTHER_FORMATS:
         raise HarjaxError(f"export writes a jax.export file, and cannot write {suffix}. Name it {Path(out).stem}.jax.")

@@ -73,7 +73,10 @@ def refit(
     data: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any],
 ) -> Path:
-    """Writes a new run with the same network under other `classifier.` settings. The same call again resumes."""
+    """Copies a finished `run` to `out` with another classifier, and returns that path. The same call again resumes.
+
+    `overrides` has only `classifier.` keys. `data` is the run's dataset, if it has moved.
+    """
     source, out = local(run), local(out)
     if not overrides or any(not key.startswith("classifier.") for key in overrides):
         raise HarjaxError("refit changes the classifier's keys and no others, as --set 'classifier.widths=[25]'.")

@@ -51,11 +51,19 @@ def train(
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     profile: bool = False,
 ) -> Path:
-    """Trains a recipe on one fold's training side, and gives the run directory. The same call again resumes.
+    """Trains a recipe on one fold's training side. The same call again resumes.
 
-    `recipe` is a shipped name or a TOML file, and `overrides` has dotted keys, as `{"train.epochs": 10}`.
-    `all_data` holds nothing out, for a model to deploy. `start_from` is another run, to take the first weights from.
-    `profile` writes a JAX trace of a few steps to `out`/profile.
+    Args:
+        recipe: The name of a shipped recipe, or a TOML file.
+        data: A prepared dataset.
+        out: The run directory to write. Its path is returned.
+        protocol: How the videos are split, as "grouped:5". The default is the dataset's usual protocol.
+        fold: The fold's number, from 1.
+        all_data: Holds nothing out, for a model to deploy.
+        start_from: Another run, to take the first weights from.
+        overrides: Settings under dotted keys, as `{"train.epochs": 10}`.
+        checkpoint_seconds: The time between checkpoints.
+        profile: Writes a JAX trace of a few steps to `out`/profile.
     """
     if all_data and (protocol is not None or fold != 1):
         raise HarjaxError("--all-data holds nothing out, so it does not go with --protocol or --fold.")

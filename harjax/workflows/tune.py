@@ -23,8 +23,7 @@ from harjax.runs.recipe import RecipeWork
 from harjax.runs.recipe_files import changed, recipe_text
 from harjax.search import swarm
 from harjax.search.declared import is_whole, load_search
-from harjax.search.space import Search
-from harjax.search.trial import Trial
+from harjax.search.space import Search, Trial
 from harjax.storage import claim, replacing
 from harjax.workflows.flips import with_flip_decided
 from harjax.workflows.train import require_unchosen, usable_videos
@@ -90,7 +89,13 @@ def tune(
     fold: int = 1,
     overrides: Mapping[str, Any] | None = None,
 ) -> Tuning:
-    """Searches the ranges that a recipe declares, and writes `out`/winner.toml. The same call again resumes."""
+    """Searches the ranges that a recipe declares, on its training side alone. The same call again resumes.
+
+    The arguments are as for `train`, and `overrides` also takes `search.` keys.
+
+    Returns:
+        The best `settings`, their validation `error`, and the path of the winning `recipe`, `out`/winner.toml.
+    """
     require_one_host("tune")
     out, dataset = local(out), Dataset(data)
     begun = _Record.read_if_there(out)

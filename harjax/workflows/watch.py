@@ -36,10 +36,20 @@ def watch(
     patience: float = 60.0,
     stop: Callable[[], bool] = lambda: False,
 ) -> Iterator[Segment]:
-    """Yields each segment as it closes. `source` is a file, a webcam's number, an address, or frames at `fps`.
+    """Labels a long video or a live stream over time.
 
-    `window` and `hop` are in seconds: by default the training clips' usual length, and a quarter of it. A lost stream
-    is tried again for `patience` seconds. Once `stop()` is true, it closes the open segment and the files, and ends.
+    Args:
+        run: A run directory, or a loaded model.
+        source: A file, a webcam's number, a stream's address, or uint8 RGB frames `[T, H, W, 3]` at `fps`.
+        window: The seconds that are judged at a time. The default is the training clips' usual length.
+        hop: The seconds between windows. The default is a quarter of a window.
+        threshold: A segment has no label unless some class reaches this probability.
+        out, subtitles, timeline, csv: An annotated video, a WebVTT file, a picture and a table to write.
+        patience: The seconds for which a lost stream is tried again.
+        stop: Once it returns true, the open segment and the files are closed.
+
+    Returns:
+        An iterator that gives each segment as it closes, with its `start`, `end`, `label` and `confidence`.
     """
     source = str(source) if isinstance(source, int) else source
     for name, value, most in (("window", window, _LONGEST_WINDOW), ("hop", hop, _LONGEST_WINDOW)):

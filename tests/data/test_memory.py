@@ -14,7 +14,7 @@ from harjax.data.table import FrameTable
 from harjax.data.windows import Sampler
 from harjax.errors import HarjaxError
 from harjax.training.monitor import InputStallMonitor
-from harjax.video.clips import ArrayClip, MappedClip
+from harjax.video.clips import ArrayClip, mapped
 from tests.support import touch
 
 
@@ -36,7 +36,7 @@ def test_frames_in_memory_are_the_same_frames_and_are_decoded_once(data, monkeyp
 def test_a_cache_of_any_size_gives_the_frames_and_decodes_again_only_what_does_not_fit(room, batches):
     frames, read = np.arange(60, dtype=np.uint8).reshape(20, 3), []
     clips = [
-        MappedClip(ArrayClip(part), lambda some: (read.append(each[0] // 3) or each for each in some))
+        mapped(ArrayClip(part), lambda some: (read.append(each[0] // 3) or each for each in some))
         for part in np.split(frames, [4, 13])
     ]
     table = FrameTable(clips, [range(len(clip)) for clip in clips], None)
@@ -68,7 +68,7 @@ def test_a_jobs_limit_is_found_above_its_own_control_group(tmp_path):
 
 def test_a_host_reads_only_its_rows_of_each_batch():
     read = set()
-    clips = [MappedClip(ArrayClip(np.arange(9) + 9 * n), lambda frames, n=n: read.add(n) or frames) for n in range(400)]
+    clips = [mapped(ArrayClip(np.arange(9) + 9 * n), lambda frames, n=n: read.add(n) or frames) for n in range(400)]
     examples = Examples(clips, range(400), Sampler(Window(2), 25))
     second = list(itertools.islice(examples.batches(8, 0, 3, (1, 2)), 2))
     ours, whole = set(read), list(itertools.islice(examples.batches(8, 0, 3), 2))

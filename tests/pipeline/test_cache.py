@@ -35,7 +35,7 @@ def fill_and_check(wanted, encoder):
     for request in wanted:
         frames = sorted(request.frames)
         np.testing.assert_array_equal(
-            list(cache.clip(request).read(frames)), 2 * np.array([*request.clip.read(frames)])
+            list(cache.clip(request.key, 200).read(frames)), 2 * np.array([*request.clip.read(frames)])
         )
     return sorted(encoder.seen)
 
@@ -87,7 +87,7 @@ def test_a_cache_that_is_cleared_or_cannot_be_written_is_explained(cache):
     features.fill([request], Encoder())
     shutil.rmtree(cache)
     with pytest.raises(HarjaxError, match="cleared while in use"):
-        list(features.clip(request).read([0]))
+        list(features.clip(request.key, 200).read([0]))
     cache.touch()
     with pytest.raises(HarjaxError, match="HARJAX_CACHE"):
         features.fill([request], Encoder())
