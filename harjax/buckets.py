@@ -15,6 +15,7 @@ from harjax.cache_folder import BUCKET, bucket_copies, cache_folder
 from harjax.errors import HarjaxError
 from harjax.process import usable_cores
 
+PathLike = str | os.PathLike[str]  # a local path, or where a directory is meant, a bucket's
 LOCK = ".lock"  # held in a directory by the job that writes to it
 
 _ADDRESS = re.compile(BUCKET + r"(.+?)/*")
@@ -26,7 +27,7 @@ _LAST = (_STEP_IS_WHOLE, "index.json", "classifier.npz")
 _FIRST = ("run.json", "plan.json", "crossval.json", "search.json")
 
 
-def local(directory: str | os.PathLike[str]) -> Path:
+def local(directory: PathLike) -> Path:
     """The directory itself, or for a bucket path its copy here, brought up to date."""
     if not (match := _ADDRESS.fullmatch(os.fspath(directory))):
         return Path(directory)

@@ -39,6 +39,12 @@ class Scores:
         """Whether it says anything: with five classes or fewer, every answer holds the truth."""
         return len(self.classes) > 5
 
+    def commonest_mistakes(self, most: int) -> list[tuple[str, str, int]]:
+        """The truth, the answer and the number of videos."""
+        counts = np.array(self.confusion) * (1 - np.eye(len(self.classes), dtype=int))
+        pairs = sorted(np.argwhere(counts).tolist(), key=lambda pair: -counts[*pair])[:most]
+        return [(self.classes[truth], self.classes[guess], int(counts[truth, guess])) for truth, guess in pairs]
+
 
 def score(truth: Sequence[int], probabilities: np.ndarray, classes: Sequence[str]) -> Scores:
     """A ratio of 0/0 is 0. The macro mean leaves out classes that are neither present nor predicted.

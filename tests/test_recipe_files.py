@@ -117,7 +117,7 @@ def test_every_shipped_recipe_loads():
         ("mhi_cnn3d", {"window.frames": 12}, "at least 13"),
         ("mhi_cnn3d", {"augment.min_crop": 0.5}, "min_crop must be 1"),
         ("hor", {"classifier.kind": "softmax"}, "there is no softmax"),
-        ("hor", {"features.kind": "tracks"}, "takes a skeleton for each step, and is given a frame"),
+        ("hor", {"features.kind": "tracks"}, "so set encoder.kind=pose"),
         ("pose_svm", {"window.frames": 4}, "one row for a whole clip"),
         ("pose_svm", {"encoder.height": 250}, "multiple of 16"),
         ("pose_bigru", {"classifier.kind": "svm", "classifier.select": True}, "chooses among joints"),

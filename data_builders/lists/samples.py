@@ -34,14 +34,12 @@ def read_function(list_videos: Callable[[Path], Iterable[LabelledVideo]], source
             raise HarjaxError(f"A dataset's function must yield harjax.LabelledVideo, not {type(video).__name__}.")
         path, folder = Path(video.path).absolute(), (source if source.is_dir() else source.parent).absolute()
         name = path.relative_to(folder).as_posix() if folder in path.parents else path.name
-        with reading(source, f"video {number}"):
-            is_whole = video.start is None and video.end is None
-            span = None if is_whole else (float(video.start or 0), None if video.end is None else float(video.end))
-        label, group = ("" if each is None else str(each).strip() for each in (video.label, video.group))
+        given = (video.label, video.group, video.split, video.start, video.end)
+        label, group, split, start, end = ("" if each is None or each != each else str(each).strip() for each in given)
+        with reading(source, f"video {number}"):  # a blank cell from pandas is NaN, which differs from itself
+            span = (float(start or 0), float(end) if end else None) if start or end else None
         identities = {"group": group} if group else {}
-        rows.append(
-            Row(f"video {number}", name, path, label, split=video.split or "", span=span, identities=identities)
-        )
+        rows.append(Row(f"video {number}", name, path, label, split=split, span=span, identities=identities))
     return _samples(source, rows, (), "The function must give whole paths, as source / name.")
 
 

@@ -26,7 +26,7 @@ from harjax.cli.options import (
     SetOption,
     parse_overrides,
 )
-from harjax.cli.start import Hosts, start
+from harjax.cli.start import join_hosts, start
 
 app = typer.Typer(
     help="Human action recognition in video. New here? Try: harjax demo",
@@ -73,7 +73,7 @@ def prepare(
         str | None,
         Option(
             help="The published dataset that the sources hold: ucf101, ucf50, ucf11, hmdb51, kth, weizmann, "
-            "ut_interaction, ut_tower, casia or hca."
+            "ut_interaction, ut_tower, casia or hca. Or one that a plugin adds."
         ),
     ] = None,
     fps: Annotated[float | None, Option(help="Frame rate. Default: the commonest, at most 30.")] = None,
@@ -124,7 +124,7 @@ def train(
 ) -> None:
     """Train a recipe. The same command again resumes."""
     start()
-    prints = Hosts(hosts, host, coordinator).join()
+    prints = join_hosts(hosts, host, coordinator)
     from harjax.workflows.train import train
 
     train(
@@ -250,7 +250,7 @@ def evaluate(
 ) -> None:
     """Score a run on videos that it has not seen."""
     start()
-    prints = Hosts(hosts, host, coordinator).join()
+    prints = join_hosts(hosts, host, coordinator)
     from harjax.workflows.evaluate import evaluate
 
     result = evaluate(run, data, batch_size=batch_size, report=report, csv=csv)

@@ -57,7 +57,7 @@ def print_evaluation(result: Evaluation) -> None:
         ["Class", "Precision", "Recall", "F1", "Videos"],
         [[name, f"{row.precision:.1%}", f"{row.recall:.1%}", f"{row.f1:.1%}", row.videos] for name, row in rows],
     )
-    _print_confusion(result.classes, result.confusion)
+    _print_confusion(result)
 
 
 def window_unit(frames: int) -> str:
@@ -71,21 +71,15 @@ def print_notes(missing: Mapping[str, str], caveats: Sequence[str]) -> None:
         print(f"Note      {caveat}")
 
 
-def _print_confusion(classes: Sequence[str], confusion: list[list[int]]) -> None:
-    if len(classes) <= _WIDEST_MATRIX:
-        print_table(
-            ["Truth \\ predicted", *range(1, len(classes) + 1)],
-            [[f"{n:>2} {classes[n - 1]}", *(count or "." for count in row)] for n, row in enumerate(confusion, 1)],
-        )
-        return
-    mistakes = [
-        (f"{classes[truth]} as {classes[guess]}", count)
-        for truth, row in enumerate(confusion)
-        for guess, count in enumerate(row)
-        if count and truth != guess
-    ]
-    mistakes.sort(key=lambda mistake: -mistake[1])
-    print_table(["Commonest mistakes (--json has the matrix)", "Videos"], mistakes[:_CONFUSIONS_SHOWN])
+def _print_confusion(result: Evaluation) -> None:
+    if len(classes := result.classes) <= _WIDEST_MATRIX:
+        rows = [
+            [f"{n + 1:>2} {classes[n]}", *(count or "." for count in row)] for n, row in enumerate(result.confusion)
+        ]
+        print_table(["Truth \\ predicted", *range(1, len(classes) + 1)], rows)
+    else:
+        mistakes = [(f"{truth} as {guess}", n) for truth, guess, n in result.commonest_mistakes(_CONFUSIONS_SHOWN)]
+        print_table(["Commonest mistakes (--json has the matrix)", "Videos"], mistakes)
 
 
 def print_prediction(video: str, prediction: Prediction) -> None:

@@ -4,7 +4,6 @@ import ipaddress
 import os
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from harjax import progress
 from harjax.errors import HarjaxError
@@ -19,58 +18,46 @@ def start(cached: bool = True) -> None:
         cache_compilations()
 
 
-@dataclass(frozen=True)
-class Hosts:
-    """The options that make a command one of several processes."""
+def join_hosts(hosts: str | None, number: int | None, coordinator: str | None) -> bool:
+    """Makes this process one of several, if the options say so. It returns whether this is the one that prints."""
+    if (hosts, number, coordinator) == (None, None, None):
+        return True
+    import jax
 
-    count: str | None
-    number: int | None
-    coordinator: str | None
+    from harjax.parallel.hosts import wait_for_all
 
-    def join(self) -> bool:
-        """Gives whether this process is the one that prints."""
-        if self == Hosts(None, None, None):
-            return True
-        import jax
-
-        from harjax.parallel.hosts import wait_for_all
-
-        # Its handler would swallow a SIGTERM that comes before the training loop has set its own.
-        jax.config.update("jax_enable_preemption_service", False)
-        # Only host 0 writes the cache. GPUs share out their autotuning, so one that missed would wait for one that hit.
-        jax.config.update("jax_enable_compilation_cache", False)
-        if self == Hosts("auto", None, None):
-            try:
-                jax.distributed.initialize(local_device_ids=slurm_gpus(os.environ))
-            except ValueError:
-                raise HarjaxError(
-                    "--hosts auto found no Slurm job or TPU pod. Give --hosts N --host I --coordinator."
-                ) from None
-        else:
-            count = int(self.count) if self.count and self.count.isdecimal() else 0
-            name, _, port = (self.coordinator or "").rpartition(":")
-            if self.number is None or not 0 <= self.number < count or not port.isdecimal():
-                raise HarjaxError(
-                    "Give --hosts auto, or all of --hosts N, --host I (from 0 to N - 1) and --coordinator NAME:PORT."
-                )
-            if self.number == 0:
-                _require_reachable(name)
-            # Bound to the named address alone, and with no probing for clusters.
-            jax.distributed.initialize(
-                self.coordinator,
-                count,
-                self.number,
-                coordinator_bind_address=self.coordinator,
-                cluster_detection_method="deactivate",
+    # Its handler would swallow a SIGTERM that comes before the training loop has set its own.
+    jax.config.update("jax_enable_preemption_service", False)
+    # Only host 0 writes the cache. GPUs share out their autotuning, so one that missed would wait for one that hit.
+    jax.config.update("jax_enable_compilation_cache", False)
+    if (hosts, number, coordinator) == ("auto", None, None):
+        try:
+            jax.distributed.initialize(local_device_ids=slurm_gpus(os.environ))
+        except ValueError:
+            raise HarjaxError(
+                "--hosts auto found no Slurm job or TPU pod. Give --hosts N --host I --coordinator."
+            ) from None
+    else:
+        count = int(hosts) if hosts and hosts.isdecimal() else 0
+        name, _, port = (coordinator or "").rpartition(":")
+        if number is None or not 0 <= number < count or not port.isdecimal():
+            raise HarjaxError(
+                "Give --hosts auto, or all of --hosts N, --host I (from 0 to N - 1) and --coordinator NAME:PORT."
             )
-        wait_for_all()  # CPU hosts connect at their first exchange, and allow each other only 30 seconds for it
-        progress.is_quiet = jax.process_index() > 0
-        if "SLURM_JOB_ID" in os.environ and usable_cores() < _CORES_A_DEVICE * jax.local_device_count():
-            progress.note(
-                f"Warning: this task has {usable_cores()} core(s) to decode for {jax.local_device_count()} device(s). "
-                "Slurm gives a task one core unless --cpus-per-task asks for more."
-            )
-        return jax.process_index() == 0
+        if number == 0:
+            _require_reachable(name)
+        # Bound to the named address alone, and with no probing for clusters.
+        jax.distributed.initialize(
+            coordinator, count, number, coordinator_bind_address=coordinator, cluster_detection_method="deactivate"
+        )
+    wait_for_all()  # CPU hosts connect at their first exchange, and allow each other only 30 seconds for it
+    progress.is_quiet = jax.process_index() > 0
+    if "SLURM_JOB_ID" in os.environ and usable_cores() < _CORES_A_DEVICE * jax.local_device_count():
+        progress.note(
+            f"Warning: this task has {usable_cores()} core(s) to decode for {jax.local_device_count()} device(s). "
+            "Slurm gives a task one core unless --cpus-per-task asks for more."
+        )
+    return jax.process_index() == 0
 
 
 def slurm_gpus(environment: Mapping[str, str]) -> list[int] | None:

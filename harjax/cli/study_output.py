@@ -62,13 +62,7 @@ def print_comparison(result: Comparison) -> None:
     print(f"{len(result.runs)} runs on the same {result.videos} videos, timed on {result.device}")
     print_notes({}, result.caveats)
     rows = [
-        [
-            *(row.run, row.recipe, row.protocol, f"{row.correct}/{result.videos}"),
-            f"{row.accuracy:.1%} ({row.interval[0]:.0%} to {row.interval[1]:.0%})",
-            "-" if row.p_value is None else f"{row.p_value:.2g}",
-            f"{row.parameters / 1e6:,.2f} M",
-            f"{1000 * row.clip_seconds:,.0f} ms",
-        ]
+        row.cells(result.videos, f"{row.accuracy:.1%} ({row.interval[0]:.0%} to {row.interval[1]:.0%})")
         for row in result.runs
     ]
     print_table(["Run", "Recipe", "Protocol", "Right", "Accuracy", "p", "Size", "A clip takes"], rows)

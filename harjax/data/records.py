@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from typing import Self
 import numpy as np
 from array_record.python.array_record_module import ArrayRecordReader
 
-from harjax.buckets import local
+from harjax.buckets import PathLike, local
 from harjax.cache_folder import cache_folder
 from harjax.data import codec
 from harjax.data.copies import with_copy_sets
@@ -31,7 +30,7 @@ _REPAIR = "Run its `harjax prepare` command again to repair it."
 class Dataset:
     """A directory that `prepare` wrote: its `index`, and random access to each video's frames."""
 
-    def __init__(self, directory: str | os.PathLike[str]) -> None:
+    def __init__(self, directory: PathLike) -> None:
         self.directory = local(directory)
         self.index = Index.open(self.directory)
         # All are opened now, so that an update of the directory cannot take one from a running job.

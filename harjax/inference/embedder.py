@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from flax import linen as nn
 
 from harjax.data.index import StoredVideo
 from harjax.data.protocols import families
 from harjax.errors import NoAnswerError
 from harjax.inference.scorer import window_batch_sizes, window_scorer
+from harjax.models.network import ActionNetwork
 from harjax.pipeline.embeddings import EmbeddedClip, Example, TrainingSet
 from harjax.pipeline.fixed import Inputs
 from harjax.pipeline.pipeline import Pipeline
@@ -25,13 +25,13 @@ class Embedder:
         pipeline: Pipeline,
         variables: Any,
         windows_per_device: int | None = None,
-        network: nn.Module | None = None,
+        network: ActionNetwork | None = None,
     ) -> None:
         self._pipeline = pipeline
-        usual = window_batch_sizes(pipeline.network, pipeline.recipe.window.frames)
-        self._map = window_scorer(
-            network or pipeline.network, variables, [windows_per_device] if windows_per_device else usual
-        )
+        recipe, scored = pipeline.recipe, network or pipeline.network
+        sizes = [windows_per_device] if windows_per_device else window_batch_sizes(scored, recipe.window.frames)
+        key = recipe.encoder, recipe.head, recipe.current_code(), pipeline.classes, pipeline.dtype, not scored.encoder
+        self._map = window_scorer(scored, variables, sizes, key)
         self.use = self._map.use
 
     def __call__(self, inputs: Inputs, fitting: bool = False) -> Iterator[EmbeddedClip | NoAnswerError]:

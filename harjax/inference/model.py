@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from harjax.buckets import local
+from harjax.buckets import PathLike, local
 from harjax.data.index import StoredVideo, Stream
 from harjax.data.records import Dataset, PreparedClip
 from harjax.errors import HarjaxError, NoAnswerError, first_few, unless_no_answer
@@ -26,7 +25,7 @@ from harjax.pipeline.absent import NoClassifier
 from harjax.pipeline.embeddings import Answer, EmbeddedClip, TrainingSet
 from harjax.pipeline.fixed import Inputs
 from harjax.pipeline.pipeline import Pipeline, part_of
-from harjax.pipeline.stages import Encode
+from harjax.pipeline.stages import Encode, forget_traces
 from harjax.progress import note
 from harjax.runs.classifier_file import read_classifier
 from harjax.runs.run import Run
@@ -57,8 +56,11 @@ class Model:
 
     def __init__(self, directory: Path, windows_per_device: int | None = None, portable: bool = False) -> None:
         """A `portable` one takes `train.dtype = "auto"` for float32, whatever this machine would choose."""
+        forget_traces()
         self.directory, self.run = directory, Run.open(directory)
         self.classes, recipe = self.run.classes, self.run.recipe
+        if edits := recipe.edits(recipe.current_code()):
+            note(f"Warning: since {directory} was trained, {first_few(edits)}. Its answers may be wrong.")
         if portable and recipe.train.dtype == "auto":
             recipe = recipe.model_copy(update={"train": dataclasses.replace(recipe.train, dtype="float32")})
         self.pipeline = Pipeline(recipe, len(self.classes), self.run.fps, self.run.stream)
@@ -68,8 +70,6 @@ class Model:
         self.step, self.trained_variables = 0, dict[str, Any](params={})
         if recipe.trains:
             self.step, self.trained_variables = restore_latest_variables(directory, self.pipeline.stored_shapes())
-        if edits := recipe.edits(recipe.current_code()):
-            note(f"Warning: since {directory} was trained, {first_few(edits)}. Its answers may be wrong.")
         self.unfinished = f"this is step {self.step} of {self.run.steps}" if self.step < self.run.steps else None
         self.classifier = recipe.classifier
         if not self.classifier.is_absent and (self.unfinished or not self._fitted):
@@ -183,7 +183,7 @@ class Model:
         return [PreparedClip(dataset, video, self.run.streams, self.run.fps, self.run.short_side) for video in videos]
 
 
-def load(run: str | os.PathLike[str]) -> Model:
+def load(run: PathLike) -> Model:
     """Opens a run directory at its latest checkpoint, and returns a `Model` on whatever devices are here."""
     model = Model(local(run))
     model.require_answers()

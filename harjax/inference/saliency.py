@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
 from harjax.data.windows import spread
@@ -34,7 +35,7 @@ def network_views(model: Model, clip: Clip, label: int, count: int) -> Views:
         maps = attention(model, variables, window) + grad_cam(model, label, variables, window)
         return maps or _pixel_gradients(model, label, variables, window)
 
-    compiled = tuned_jit(look, stock_groups=model.pipeline.stock_groups)
+    compiled = tuned_jit(look, stock_conv_groups=model.pipeline.stock_conv_groups)
     found = [compiled(model.variables, np.stack([[framing(pictures[place]) for place in each]])) for each in places]
 
     frames, first_seen = np.unique(places, return_index=True)
@@ -62,13 +63,38 @@ def attention(model: Model, variables: Any, window: Array) -> list[HeatMaps]:
 
 def grad_cam(model: Model, label: int, variables: Any, window: Array) -> list[HeatMaps]:
     """Selvaraju and others (2017), on the last layer whose maps are large enough, if the network has any maps."""
-    target = _target(model, label)
-    if not (shapes := jax.eval_shape(lambda: _layer_outputs(model, variables, window, target, {})[1])):
+    order: list[tuple[str, ...]] = []
+
+    def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        output, layer = call(*args, **kwargs), context.module
+        # Maps are square, as the frames are, and there is one for each frame or for the whole window.
+        shape = list(getattr(output, "shape", ()))
+        if (
+            context.method_name == "__call__"
+            and len(shape) >= 4
+            and shape[-3] == shape[-2]
+            and shape[0] in window.shape[:2]
+        ):
+            order.append(layer.path)
+            layer.sow("maps", "output", output)  # a collection passes through `nn.remat`, as a closure cannot
+            return output + layer.get_variable("perturbations", "output", 0)
+        return output
+
+    def target(perturbations: dict[tuple[str, ...], Array]) -> tuple[Array, dict[tuple[str, ...], Any]]:
+        given = {**variables, "perturbations": unflatten_dict({(*at, "output"): x for at, x in perturbations.items()})}
+        with nn.intercept_methods(intercept):
+            value, sown = nn.apply(_target(model, label), model.module, mutable="maps")(given, window)
+        return value, {
+            path[:-1]: each[0] for path, each in flatten_dict(sown.get("maps", {})).items() if len(each) == 1
+        }
+
+    shapes = jax.eval_shape(target, {})[1]
+    outermost = min(map(len, shapes), default=0)
+    if not (layers := [path for path in order if path in shapes and len(path) == outermost]):
         return []
-    name = max((name for name, shape in shapes.items() if shape.shape[-2] >= _LEAST_SIDE), default=0)
-    of_nudge = jax.grad(lambda nudge: _layer_outputs(model, variables, window, target, {name: nudge}), has_aux=True)
-    gradient, outputs = of_nudge(jnp.zeros_like(shapes[name]))
-    maps, gradient = (each.astype(jnp.float32).reshape(-1, *each.shape[-3:]) for each in (outputs[name], gradient))
+    path = next((path for path in reversed(layers) if shapes[path].shape[-2] >= _LEAST_SIDE), layers[0])
+    gradients, outputs = jax.grad(target, has_aux=True)({path: jnp.zeros_like(shapes[path])})
+    maps, gradient = (x[path].astype(jnp.float32).reshape(-1, *x[path].shape[-3:]) for x in (outputs, gradients))
     heat = nn.relu((maps * gradient.mean((1, 2), keepdims=True)).sum(-1))
     return [
         HeatMaps(heat, "Grad-CAM of the likeliest class" if _has_logit(model) else "Where its features are strongest")
@@ -90,22 +116,3 @@ def _target(model: Model, label: int) -> Callable[[Any, Array], Array]:
     if _has_logit(model):
         return lambda module, window: module(window)[0, label]
     return lambda module, window: jnp.square(module.logits_and_embedding(window)[1]).sum()
-
-
-def _layer_outputs(
-    model: Model, variables: Any, window: Array, target: Callable[..., Array], nudges: dict[int, Array]
-) -> tuple[Array, dict[int, Array]]:
-    """The target, and each layer's maps by its number. Any nudge is added to them."""
-    outputs: dict[int, Array] = {}
-
-    def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-        output, path = call(*args, **kwargs), context.module.path
-        # A window's frames are square, so other arrays of this rank, such as tokens over time, are no maps.
-        is_maps = len(shape := list(getattr(output, "shape", ()))) >= 4 and shape[-3] == shape[-2]
-        if len(path) != 2 or context.method_name != "__call__" or not is_maps:
-            return output
-        outputs[number := len(outputs)] = output
-        return output + nudges.get(number, 0)
-
-    with nn.intercept_methods(intercept):
-        return nn.apply(target, model.module)(variables, window), outputs

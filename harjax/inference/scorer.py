@@ -1,7 +1,7 @@
 """Windows to probabilities and embeddings, on all local devices."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,18 +12,19 @@ from harjax.models.network import ActionNetwork
 from harjax.parallel.device_map import DeviceMap, batch_sizes, frames_at_once
 
 
-def window_scorer(network: nn.Module, variables: Any, sizes: Sequence[int]) -> DeviceMap:
-    """Maps each window to its head's probabilities, followed by its embedding."""
-    return DeviceMap(_scoring(network), variables, sizes)
+def window_scorer(network: nn.Module, variables: Any, sizes: Sequence[int], key: Hashable = None) -> DeviceMap:
+    """Maps each window to its head's probabilities, followed by its embedding. Equal keys share compilations."""
+    return DeviceMap(_Scoring(key or network, network), variables, sizes)
 
 
-@functools.lru_cache(8)
-def _scoring(network: nn.Module) -> Callable[[Any, Array], Array]:
-    def score(weights: Any, windows: Array) -> Array:
-        logits, embedding = network.apply(weights, windows, method="logits_and_embedding")
+@dataclass(frozen=True)
+class _Scoring:
+    key: Hashable
+    network: nn.Module = field(compare=False)
+
+    def __call__(self, weights: Any, windows: Array) -> Array:
+        logits, embedding = self.network.apply(weights, windows, method="logits_and_embedding")
         return jnp.concatenate([nn.softmax(logits), jnp.asarray(embedding)], axis=-1)
-
-    return score
 
 
 def window_batch_sizes(network: ActionNetwork, frames: int) -> list[int]:

@@ -16,7 +16,7 @@ from harjax.pipeline.views import HeatMaps
 
 @register_encoder("da_cnn")
 class DualAttentionEncoder(DualAttentionSettings, Encoder):
-    is_tuned = True
+    uses_tuned_kernels = True
 
     def output_spec(self, given: Spec) -> Spec:
         if given.shape[0] < (smallest := 2 ** len(self.widths)):
@@ -25,9 +25,6 @@ class DualAttentionEncoder(DualAttentionSettings, Encoder):
 
     def build(self, dtype: DTypeLike) -> nn.Module:
         return DualAttentionCNN(self, dtype)
-
-    def has_batch_norm(self, given: Spec) -> bool:
-        return self.batch_norm
 
     def heat_maps(self, intermediates: Mapping[str, Any]) -> list[HeatMaps]:
         blocks = [intermediates.get(f"attention{number + 1}", {}) for number in range(len(self.widths))]

@@ -1,4 +1,4 @@
-"""The heads that any encoder can stand under: recurrent layers, and the mean over time."""
+"""Heads that work with any encoder: recurrent layers, and the mean over time."""
 
 import jax.numpy as jnp
 from flax import linen as nn
@@ -12,7 +12,7 @@ from harjax.pipeline.stages import Head, Spec
 
 @register_head("recurrent")
 class Recurrent(RecurrentSettings, Head):
-    is_tuned = True
+    uses_tuned_kernels = True
 
     @property
     def smallest_batch(self) -> int:
@@ -29,7 +29,7 @@ class Recurrent(RecurrentSettings, Head):
 
 @register_head("mean")
 class Mean(MeanSettings, Head):
-    is_tuned, learns_embedding = True, False
+    uses_tuned_kernels, learns_embedding = True, False
 
     def output_spec(self, given: Spec) -> Spec:
         given.require("a vector")

@@ -10,7 +10,7 @@ from harjax.pipeline.stages import Encoder, Spec
 
 @register_encoder("inbrwsa")
 class InBRwSAEncoder(InBRwSASettings, Encoder):
-    is_tuned = True
+    uses_tuned_kernels = True
 
     def output_spec(self, given: Spec) -> Spec:
         if self.attention == "before_pooling" and given.shape[0] <= (one_place := 2 ** len(self.widths)):
@@ -19,6 +19,3 @@ class InBRwSAEncoder(InBRwSASettings, Encoder):
 
     def build(self, dtype: DTypeLike) -> nn.Module:
         return InBRwSA(self, dtype)
-
-    def has_batch_norm(self, given: Spec) -> bool:
-        return True

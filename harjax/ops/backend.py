@@ -56,13 +56,13 @@ def targeting(devices: Sequence[jax.Device]) -> Iterator[None]:
         yield
 
 
-def tuned_jit(function: Callable[..., Any], stock_groups: Collection[int] = (), **jit_arguments: Any) -> Any:
+def tuned_jit(function: Callable[..., Any], stock_conv_groups: Collection[int] = (), **jit_arguments: Any) -> Any:
     """`jax.jit` with harjax's compiler options, which hold for this function and not for the process.
 
-    `stock_groups` are the group counts of any stock convolutions that the function differentiates.
+    `stock_conv_groups` are the group counts of any stock convolutions that the function differentiates.
     """
     # Under the CPU's options, XLA cannot run the gradient of a stock convolution that has groups.
-    options = {} if platform() == "cpu" and max(stock_groups, default=1) > 1 else compiler_options()
+    options = {} if platform() == "cpu" and max(stock_conv_groups, default=1) > 1 else compiler_options()
 
     @functools.wraps(function)
     def traced(*arguments: Any) -> Any:

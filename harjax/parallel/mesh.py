@@ -49,9 +49,9 @@ class DataMesh:
             return jax.make_array_from_process_local_data(self.split, batch)
         return jax.device_put(batch, self.split)
 
-    def compile_step(self, step: Callable[..., Any], stock_groups: Collection[int] = ()) -> Any:
+    def compile_step(self, step: Callable[..., Any], stock_conv_groups: Collection[int] = ()) -> Any:
         """Runs `step(state, batch, *shared)` on each device's share of the batch. The old state is consumed."""
-        return tuned_jit(self._per_device(step, self.replicated), stock_groups, donate_argnums=0)
+        return tuned_jit(self._per_device(step, self.replicated), stock_conv_groups, donate_argnums=0)
 
     def compile_map(self, function: Callable[..., Any]) -> Any:
         """Runs `function(variables, batch)` on each device's share of the batch, and joins the results."""

@@ -1,4 +1,4 @@
-"""The stages that stand for a recipe's doing without one."""
+"""Placeholders for the stages that a recipe leaves out."""
 
 import dataclasses
 
@@ -14,7 +14,7 @@ from harjax.pipeline.stages import Classifier, Encoder, Features, Head, Spec
 
 @register_encoder("none")
 class NoEncoder(Encoder):
-    is_absent, is_tuned, trains = True, True, False
+    is_absent, uses_tuned_kernels, trains = True, True, False
 
     def output_spec(self, given: Spec) -> Spec:
         return given
@@ -32,7 +32,7 @@ class NoFeatures(Features):
 class NoHead(Head):
     """Nothing trains, and the classifier is fitted on each window's mean."""
 
-    is_absent, is_tuned, trains, learns_embedding = True, True, False, False
+    is_absent, uses_tuned_kernels, trains, learns_embedding = True, True, False, False
 
     def output_spec(self, given: Spec) -> Spec:
         given.require("a vector")

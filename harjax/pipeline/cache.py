@@ -21,7 +21,7 @@ from harjax.progress import note, progress_bar
 from harjax.video.clips import Clip, DescribedClip, LazyClip, SelectedClip
 
 _BLOCK = 64  # a file holds whichever of this many consecutive rows have been asked for
-_BLOCKS_IN_MEMORY, _LARGEST_IN_MEMORY = 2048, 300_000  # the second is in bytes
+_BLOCKS_IN_MEMORY = 2048
 
 
 def digest(identity: object) -> str:
@@ -61,7 +61,9 @@ class FeatureCache:
     Videos fall into 16 folders by their own keys, and a process locks the one that it writes to.
     """
 
-    def __init__(self, key: str | None) -> None:
+    def __init__(self, key: str | None, remember: bool = True) -> None:
+        """With `remember`, the files that were read last stay in memory, which suits small rows."""
+        self._remember = remember
         if key is None:
             self._scratch = tempfile.TemporaryDirectory(prefix="harjax-features-")
         self._folder = Path(self._scratch.name) if key is None else cache_folder() / "features" / key
@@ -99,7 +101,7 @@ class FeatureCache:
 
     def _rows(self, key: str, indices: Sequence[int]) -> Iterator[np.ndarray]:
         for number, some in _by_block(indices):
-            if not (block := _read(self._path(key, number))).keys() >= set(some):
+            if not (block := _read(self._path(key, number), self._remember)).keys() >= set(some):
                 raise HarjaxError(f"{self._folder} was cleared while in use. Run the same command again.")
             yield from map(block.__getitem__, some)
 
@@ -126,7 +128,7 @@ class FeatureCache:
         length, total = facts["lengths"].tolist()
         if not length:
             return NoAnswerError(facts["reason"].item())
-        if any(len(_read(self._path(key, number))) != len(some) for number, some in _by_block(range(total))):
+        if not all(_read(self._path(key, number), self._remember) for number, _ in _by_block(range(total))):
             return None
         mirrored = SelectedClip(self.clip(key, total), range(length, total)) if total > length else None
         return DescribedClip(self.clip(key, length), mirrored, facts["speed"].item())
@@ -186,11 +188,11 @@ def _encode_blocks(
             advance(count=len(block.frames))
 
 
-def _read(path: Path) -> dict[int, np.ndarray]:
+def _read(path: Path, remember: bool = True) -> dict[int, np.ndarray]:
     """A damaged file counts as absent, and is written again."""
     try:
         status = path.stat()
-        read = _read_version if status.st_size <= _LARGEST_IN_MEMORY else _read_version.__wrapped__
+        read = _read_version if remember else _read_version.__wrapped__
         return read(path, (status.st_ino, status.st_size, status.st_mtime_ns))
     except (OSError, DamageError):
         return {}

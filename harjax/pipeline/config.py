@@ -1,9 +1,12 @@
 """A choice of stages with their settings, checked to fit together."""
 
 import dataclasses
+import platform
 from collections.abc import Iterator
 from typing import Any, Self
 
+import flax
+import jax
 from pydantic import ConfigDict, ValidationInfo, computed_field, field_serializer, field_validator, model_validator
 
 from harjax.data.augment import Augmentation
@@ -11,6 +14,7 @@ from harjax.data.index import Stream
 from harjax.data.windows import Window
 from harjax.errors import HarjaxError, changed_values
 from harjax.pipeline.absent import NoClassifier, NoFeatures
+from harjax.pipeline.cache import digest
 from harjax.pipeline.kinds import KINDS, stage_of
 from harjax.pipeline.stages import Classifier, Encoder, Features, Head, Spec, Stage
 from harjax.storage import Record
@@ -67,7 +71,8 @@ class PipelineConfig(Record):
         for stage in self.stages:
             specs[stage.table] = spec
             try:
-                spec = stage.output_spec(spec)
+                if not isinstance(spec := stage.output_spec(spec), Spec):
+                    raise ValueError("must return given.features(...) from output_spec")
             except ValueError as error:
                 raise ValueError(f"{stage} {error}") from error
         return specs
@@ -76,9 +81,9 @@ class PipelineConfig(Record):
         encoder, features, head, augment, train = self.encoder, self.features, self.head, self.augment, self.train
         if not self.window.size and not encoder.has_own_size and self.first_stage.framing(1):
             yield "window.size must be above 0"
+        specs = self.input_specs()
         if not features.is_absent and (encoder.trains or encoder.scope != "frame"):
             yield f"{features} is computed once, from frames or their frozen features, so set encoder.kind=none"
-        specs = self.input_specs()
         if encoder.trains and train.accumulate > 1 and encoder.has_batch_norm(specs["encoder"]):
             yield "train.accumulate would change the statistics of the encoder's batch norm"
         if encoder.trains and not head.trains:
@@ -90,7 +95,7 @@ class PipelineConfig(Record):
         if self.is_frozen and features.is_absent and augment != Augmentation():
             yield (
                 "a frozen encoder sees each frame once, so it takes no augment.min_crop, augment.flip or "
-                "augment.shift. Fine-tune it to use them"
+                "augment.shift. Set encoder.train_blocks to fine-tune with them"
             )
         if not features.is_absent and augment.min_crop < 1:
             yield "clip features are made once, from whole frames, so augment.min_crop must be 1"
@@ -130,6 +135,12 @@ class PipelineConfig(Record):
         except ValueError as error:
             raise HarjaxError(f"{error}.") from error
         return pinned
+
+    def current_code(self) -> tuple[tuple[str, str], ...]:
+        """A digest of each of a user's own stages. Its key names all else that changes how the same code compiles."""
+        specs, versions = self.input_specs(), f"{platform.python_version()} {jax.__version__} {flax.__version__}"
+        found = ((stage.table, stage.code(specs[stage.table])) for stage in self.stages)
+        return tuple((f"{table} {versions} {jax.default_backend()}", digest(code)) for table, code in found if code)
 
     def with_flip(self, flip: bool) -> Self:
         return self.model_copy(update={"augment": dataclasses.replace(self.augment, flip=flip)})

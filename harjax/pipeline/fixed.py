@@ -95,7 +95,7 @@ class FixedStages:
         return range(length) if self.subtracts_background else self._frames_encoded(length)
 
     @property
-    def even_length(self) -> float:
+    def sampling_period(self) -> float:
         """A number of frames whose multiples are sampled evenly."""
         reads_all = self.subtracts_background or not self.config.features.is_absent
         return self.fps / self.rate * (1 if reads_all else self.frame_sampler.span)
@@ -150,7 +150,7 @@ class FixedStages:
             key += [self.specs["features"].shape, self.rate]
         is_versioned = all(stage.version is not None for stage in stages)
         if last.table not in self._caches:
-            self._caches[last.table] = FeatureCache(digest(key) if is_versioned else None)
+            self._caches[last.table] = FeatureCache(digest(key) if is_versioned else None, len(self.output.shape) == 1)
         return self._caches[last.table]
 
     def _describe(self, encoded: Clip, stream: Stream) -> Description:
@@ -163,6 +163,12 @@ class FixedStages:
             raise HarjaxError(f"{features} declares rows [steps, {declared}], and gives {list(rows.shape)}.")
         if not len(rows) or not np.isfinite(rows).all():
             raise NoAnswerError(f"its {features.kind} features are {'not finite' if len(rows) else 'empty'}")
+        if (
+            features.has_mirror
+            and description.mirrored is None
+            and np.shape(features.mirror(rows[0])) != rows.shape[1:]
+        ):
+            raise HarjaxError(f"The mirror of {features} must keep the shape of a row.")
         return description._replace(rows=rows)
 
     def _described(self, found: DescribedClip) -> Clip:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, dataclass_transform
 
 from flax import linen as nn
 
@@ -15,6 +15,7 @@ KINDS = {table: Registry(f"{table}.kind", "harjax.methods") for table in ("encod
 Registered = TypeVar("Registered", bound=type)
 
 
+@dataclass_transform(frozen_default=True)
 def register_encoder(kind: str, *, scope: Scope | None = None) -> Callable[[Registered], Registered]:
     """Gives a class decorator that makes an encoder available to recipes as `encoder.kind`.
 
@@ -31,11 +32,13 @@ def register_encoder(kind: str, *, scope: Scope | None = None) -> Callable[[Regi
     return _registering(kind, Encoder, ModuleEncoder, **({"scope": scope} if scope else {}))
 
 
+@dataclass_transform(frozen_default=True)
 def register_features(kind: str) -> Callable[[Registered], Registered]:
     """Gives a class decorator that makes a subclass of `harjax.Features` available to recipes as `features.kind`."""
     return _registering(kind, Features)
 
 
+@dataclass_transform(frozen_default=True)
 def register_head(kind: str) -> Callable[[Registered], Registered]:
     """Gives a class decorator that makes a head available to recipes as `head.kind`.
 
@@ -45,6 +48,7 @@ def register_head(kind: str) -> Callable[[Registered], Registered]:
     return _registering(kind, Head, ModuleHead)
 
 
+@dataclass_transform(frozen_default=True)
 def register_classifier(kind: str) -> Callable[[Registered], Registered]:
     """Gives a class decorator that makes a subclass of `harjax.Classifier` available as `classifier.kind`."""
     return _registering(kind, Classifier)

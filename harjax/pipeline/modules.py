@@ -2,14 +2,18 @@
 
 import dataclasses
 import inspect
+import math
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass
+from enum import Enum
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
 from jax.typing import DTypeLike
+from pydantic import PydanticUserError
+from pydantic_core import to_jsonable_python
 
 from harjax.errors import HarjaxError
 from harjax.models.layers import dense
@@ -39,7 +43,7 @@ class ModuleStage(Stage):
                 fields.append((field.name, field.type, dataclasses.field(default=_hashable(default))))
         if "kind" in (name for name, *_ in fields):
             raise HarjaxError(f"In a recipe, `kind` chooses the stage. Rename that field of {module.__name__}.")
-        config = {"__pydantic_config__": {**Stage.__pydantic_config__, "arbitrary_types_allowed": True}}
+        config = {"__pydantic_config__": {"allow_inf_nan": False, "extra": "forbid", "arbitrary_types_allowed": True}}
         schema = dataclasses.make_dataclass(module.__name__, fields, namespace=config, kw_only=True)
         schema.__module__ = module.__module__  # where the names in its annotations are
         return type(module.__name__, (cls,), {"module": module, "schema": schema, "__module__": module.__module__})
@@ -50,13 +54,19 @@ class ModuleStage(Stage):
 
     @classmethod
     def parse(cls, settings: Mapping[str, Any]) -> Self:
-        adapter = type_adapter(cls.schema)
-        values = adapter.dump_python(adapter.validate_python(settings), mode="json")
-        return cls(tuple((name, _hashable(value)) for name, value in values.items()))
+        """A default is taken as it is, even if it does not fit its annotation, as `width: int = None` does not."""
+        defaults = {field.name: field.default for field in dataclasses.fields(cls.schema)}
+        stored = to_jsonable_python({name: value for name, value in defaults.items() if value is not MISSING})
+        changed = {name: value for name, value in settings.items() if stored.get(name, MISSING) != value}
+        try:
+            values = type_adapter(cls.schema).validate_python(changed)
+        except PydanticUserError as error:
+            raise HarjaxError(f"The annotations of {cls.__name__} name a type that its module lacks.") from error
+        return cls(tuple((name, _hashable(getattr(values, name))) for name in defaults))
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"kind": self.kind, **type_adapter(dict).dump_python(dict(self.values), mode="json")}
+        return {"kind": self.kind, **to_jsonable_python(dict(self.values))}
 
     def _instance(self, **offered: Any) -> nn.Module:
         """It takes those of the `offered` values that it has fields for."""
@@ -97,7 +107,8 @@ def _is_setting(default: object) -> bool:
     """Whether a recipe could hold it. A function, an initialiser or a submodule keeps its default."""
     if isinstance(default, tuple | list):
         return all(map(_is_setting, default))
-    return default is MISSING or type(default) in (bool, int, float, str, type(None))
+    is_number = isinstance(default, int | float) and math.isfinite(default)
+    return is_number or default is MISSING or isinstance(default, str | Enum | None)
 
 
 def _hashable(value: Any) -> Any:

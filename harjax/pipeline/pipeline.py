@@ -57,10 +57,12 @@ class Pipeline:
         return ("params", "head", name) if (name := self.recipe.head.output_layer) else None
 
     @property
-    def stock_groups(self) -> frozenset[int]:
+    def stock_conv_groups(self) -> frozenset[int]:
         """The group counts of any convolutions that do not come from `harjax.ops`."""
-        stages = [stage for stage in (self.recipe.encoder, self.recipe.head) if stage.trains and not stage.is_tuned]
-        return frozenset().union(*(stage.traced(self.fixed.specs[stage.table]).groups for stage in stages))
+        stages = [
+            stage for stage in (self.recipe.encoder, self.recipe.head) if stage.trains and not stage.uses_tuned_kernels
+        ]
+        return frozenset().union(*(stage.traced(self.fixed.specs[stage.table]).conv_groups for stage in stages))
 
     def training_inputs(self, clips: Sequence[PreparedClip]) -> Inputs:
         """Each host first fills the cache for its own share of the clips."""
@@ -84,8 +86,11 @@ class Pipeline:
 
     def trainer(self) -> Trainer:
         recipe, rate_share = self.recipe, self.recipe.encoder.rate_share
+        is_tuned = recipe.encoder.uses_tuned_kernels and recipe.head.uses_tuned_kernels
         augment = functools.partial(recipe.augment, size=recipe.window.size) if self.takes_pixels else None
-        return Trainer(self.network, recipe.train, self.training_shape, augment, rate_share, self.stock_groups)
+        return Trainer(
+            self.network, recipe.train, self.training_shape, augment, rate_share, self.stock_conv_groups, is_tuned
+        )
 
     def first_variables(self) -> dict[str, Any]:
         """Those of `network`, before any training. Parameters that fine-tuning leaves alone are under "frozen"."""

@@ -51,13 +51,13 @@ class Spec:
     def features(self, *shape: int, dtype: str = "float32", **more: Any) -> Spec:
         """The spec of features of that `shape` and `dtype` for each row."""
         more.setdefault("column_groups", None)
-        return dataclasses.replace(self, stream="features", shape=shape, dtype=dtype, **more)
+        return dataclasses.replace(self, stream="features", shape=tuple(np.ravel(shape).tolist()), dtype=dtype, **more)
 
     def require(self, row: str) -> None:
-        """Refuses any other `row`: "a frame", "a skeleton", "a picture" (which a frame is too), or "a vector"."""
-        own = {"keypoints": "a skeleton", "features": "a vector" if len(self.shape) == 1 else "a picture"}
-        if row != (given := own.get(self.stream, "a frame")) and (row, given) != ("a picture", "a frame"):
-            raise ValueError(f"takes {row} for each step, and is given {given}")
+        """Refuses any other `row`: "a vector", or "a picture", which may be a frame or a map of features."""
+        given = "a skeleton" if self.stream == "keypoints" else "a vector" if len(self.shape) == 1 else "a picture"
+        if row != given:
+            raise ValueError(f"takes {row} for each step, and this encoder.kind and features.kind give {given}")
 
 
 class Stage:
@@ -71,8 +71,8 @@ class Stage:
     # A stage that does not train is cached between runs only if it has one. Raise it whenever the outputs change.
     version: ClassVar[int | None] = None
     on_device: ClassVar[bool] = False  # whether it is all JAX, so that it can be exported
-    is_absent: ClassVar[bool] = False  # whether it stands for a recipe's doing without
-    free_settings: ClassVar[tuple[str, ...]] = ("dropout",)  # which a warm start may change
+    is_absent: ClassVar[bool] = False  # whether it is a placeholder that does nothing
+    warm_start_may_change: ClassVar[tuple[str, ...]] = ("dropout",)  # which a warm start may change
 
     def output_spec(self, given: Spec) -> Spec:
         """What it gives. If it cannot take `given`, a `ValueError` says why, as "needs at least 8 frames"."""
@@ -94,10 +94,10 @@ class Stage:
 
     def cache_key(self, dtype: np.dtype) -> object:
         """All settings that its outputs depend on."""
-        return self.settings
+        return self.settings, dtype.name if self.on_device else None
 
     def code(self, given: Spec) -> object:
-        """What changes when a user edits their stage. A shipped stage keeps its meaning, and has none."""
+        """What changes when a user edits their stage. It is None for a shipped stage."""
         return None if type(self).__module__.startswith("harjax.") else (self.version, bytecode(type(self)))
 
     def explain(self, stages: FixedStages, clip: Clip, stream: Stream, count: int) -> Views | None:
@@ -130,7 +130,7 @@ class Stage:
 
     def warm_start_problems(self, new: Stage) -> list[str]:
         """Why `new` cannot start from this stage's weights."""
-        return self.differences(new, self.free_settings)
+        return self.differences(new, self.warm_start_may_change)
 
     def __str__(self) -> str:
         return f"{self.table}.kind={self.kind}"
@@ -140,7 +140,7 @@ class NetworkStage(Stage):
     """A stage that is a Flax module, called as `module(x, train=train)`."""
 
     on_device = True
-    is_tuned: ClassVar[bool] = False  # whether its convolutions come from `harjax.ops`, and so need no special care
+    uses_tuned_kernels: ClassVar[bool] = False  # whether its layers are harjax's own, which suit every speed trick
 
     @property
     def trains(self) -> bool:
@@ -148,7 +148,7 @@ class NetworkStage(Stage):
 
     def traced(self, given: Spec) -> Trace:
         """What a trace of its module shows."""
-        raise NotImplementedError
+        return _traced(self, given.steps, given.shape)
 
     def code(self, given: Spec) -> object:
         return super().code(given) and self.traced(given).program
@@ -190,9 +190,6 @@ class Encoder(NetworkStage):
         steps = given.steps if self.scope == "frame" else shape[1] if len(shape) == 3 else 1
         return given.features(shape[-1], steps=steps)
 
-    def traced(self, given: Spec) -> Trace:
-        return trace(self.build(jnp.float32), (given.steps,) * (self.scope == "window") + given.shape, str(self))
-
     def has_batch_norm(self, given: Spec) -> bool:
         return "batch_stats" in self.traced(given).variables
 
@@ -204,10 +201,11 @@ class Encoder(NetworkStage):
         )
 
     def heat_maps(self, intermediates: Mapping[str, Any]) -> list[HeatMaps]:
-        """What `explain` shows of the values that its module sows. By default, any `[N, h, w]` named "attention"."""
+        """What `explain` shows of the values that its module sows. By default, any maps named "attention"."""
         sown = flatten_dict(intermediates, sep="/").items()
         maps = [(path, values[0]) for path, values in sown if path.endswith("attention")]
-        return [HeatMaps(each, path.capitalize()) for path, each in maps if np.ndim(each) == 3]
+        rank = 4 if self.scope == "window" else 3
+        return [HeatMaps(m.reshape(-1, *m.shape[-2:]), path.capitalize()) for path, m in maps if np.ndim(m) == rank]
 
 
 class Features(Stage):
@@ -262,14 +260,11 @@ class Head(NetworkStage):
         if 0 in given.shape:
             return given.features(0, steps=1)
         outputs = self.traced(given).output
-        logits, embedding = (list(each.shape) for each in (outputs if isinstance(outputs, tuple) else [outputs] * 2))
-        if logits != [EXAMPLES, _TRACED_CLASSES] or embedding[:-1] != [EXAMPLES]:
-            shapes = f"for {EXAMPLES} windows and {_TRACED_CLASSES} classes it gives {embedding}"
-            raise ValueError(f"must give an embedding [B, E], or logits [B, classes], and {shapes}")
-        return given.features(embedding[1], steps=1)
-
-    def traced(self, given: Spec) -> Trace:
-        return trace(self.build(_TRACED_CLASSES), (given.steps, *given.shape), str(self))
+        shapes = [list(getattr(each, "shape", ())) for each in (outputs if isinstance(outputs, tuple) else [outputs])]
+        if len(shapes) > 2 or shapes[0] != [EXAMPLES, _TRACED_CLASSES] or shapes[-1][:-1] != [EXAMPLES]:
+            found = f"for {EXAMPLES} windows and {_TRACED_CLASSES} classes it gives {shapes[-1] or 'no array'}"
+            raise ValueError(f"must give an embedding [B, E], or logits [B, classes], and {found}")
+        return given.features(shapes[-1][1], steps=1)
 
 
 class Classifier(Stage):
@@ -290,9 +285,10 @@ class Classifier(Stage):
     def fit_clips(self, training: TrainingSet) -> Arrays:
         """For a classifier that needs to know which windows make up each clip."""
         arrays = self.fit(*training.stacked(), training.classes)
-        named = flatten_dict(arrays) if isinstance(arrays, dict) else {}
-        if not named or any(np.asarray(each).dtype.kind not in "biuf" for each in named.values()):
-            raise HarjaxError(f"The fit of {self} must give a dictionary of numeric arrays, as a run holds no pickle.")
+        named = arrays.items() if isinstance(arrays, dict) else ()
+        numeric = [name for name, each in named if not isinstance(each, list) and np.asarray(each).dtype.kind in "biuf"]
+        if not named or sum(str(name).isidentifier() for name in numeric) < len(named):
+            raise HarjaxError(f"The fit of {self} must give a dictionary from plain names to numeric arrays.")
         return arrays
 
     def load(self, arrays: Arrays, classes: int) -> Answer:
@@ -312,10 +308,16 @@ class Classifier(Stage):
         return None
 
 
-@functools.lru_cache(8)
-def forward(module: nn.Module) -> Callable[[Any, Array], Any]:
-    """Equal modules get the same function, and so share its compilations."""
+@functools.lru_cache(32)
+def _traced(stage: Any, steps: int, shape: tuple[int, ...]) -> Trace:
+    build = functools.partial(stage.build, _TRACED_CLASSES if isinstance(stage, Head) else jnp.float32)
+    return trace(build, (steps, *shape) if stage.scope == "window" else shape, str(stage))
 
+
+forget_traces = _traced.cache_clear  # before each piece of work, as a notebook may redefine what a module calls
+
+
+def forward(module: nn.Module) -> Callable[[Any, Array], Any]:
     def apply(variables: Any, inputs: Array) -> Any:
         return jnp.asarray(module.apply(variables, inputs.astype(jnp.float32), train=False), jnp.float32)
 

@@ -1,19 +1,20 @@
 """Looks at a stage's code without running it, so that a fault shows when the recipe is read, and an edit later."""
 
-import functools
 import inspect
 import re
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from flax import linen as nn
+from jax import Array
 
 from harjax.errors import HarjaxError
 from harjax.parallel.mesh import AXIS
+from harjax.training.step import initialise
 
 EXAMPLES = 5  # in the traced batch
 
@@ -22,14 +23,29 @@ EXAMPLES = 5  # in the traced batch
 class Trace:
     output: Any  # its shapes
     variables: dict[str, Any]  # their shapes
-    groups: frozenset[int]  # the group counts of its convolutions
-    program: str  # what it computes in training, as text
+    program: str  # in StableHLO: its initialisation, and its calls in inference and in training
+
+    @property
+    def conv_groups(self) -> frozenset[int]:
+        return frozenset(map(int, re.findall(r"feature_group_count = (\d+)", self.program)))
 
 
-def trace(module: nn.Module, example: tuple[int, ...], name: str) -> Trace:
-    """Initialises `module` on float32 examples of that shape, and calls it for training and for inference."""
+def trace(build: Callable[[], nn.Module], example: tuple[int, ...], name: str) -> Trace:
+    """Initialises a module on float32 examples of that shape, and calls it for inference and for training."""
+
+    def calls(key: Array, inputs: Array) -> Any:
+        variables, rngs = initialise(module := build(), key, inputs), {"params": key, "dropout": key}
+        training = module.apply(variables, inputs, train=True, rngs=rngs, mutable="batch_stats")[0]
+        return variables, training, *(module.apply(variables, each, train=False) for each in (inputs, inputs[:1]))
+
     try:
-        return _trace(module, (EXAMPLES, *example))
+        given = jax.ShapeDtypeStruct((2,), "uint32"), jax.ShapeDtypeStruct((EXAMPLES, *example), "float32")
+        traced = jax.jit(jax.vmap(calls, None, None, AXIS, 1)).trace(*given)  # which binds the devices' axis
+        variables, *outputs = traced.out_info
+        shapes = [[(each.ndim, each.shape[1:]) for each in jax.tree.leaves(tree)] for tree in outputs]
+        if not shapes[0] == shapes[1] == shapes[2]:
+            raise TypeError("its outputs have other shapes in training, or for a batch of one")
+        return Trace(outputs[1], variables, traced.lower().as_text())
     except Exception as error:  # whatever the user's code raises
         frames = traceback.extract_tb(error.__traceback__)
         own = [each for each in frames if not re.search(r"\b(jax|flax|harjax|numpy)/|^<string>", each.filename)]
@@ -38,26 +54,16 @@ def trace(module: nn.Module, example: tuple[int, ...], name: str) -> Trace:
         raise HarjaxError(f"{name} fails{where}, on an input of shape {[EXAMPLES, *example]}. {cause}.") from error
 
 
-@functools.lru_cache(32)
-def _trace(module: nn.Module, shape: tuple[int, ...]) -> Trace:
-    inputs, key = jax.ShapeDtypeStruct(shape, jnp.float32), jax.ShapeDtypeStruct((2,), jnp.uint32)
-    variables = jax.eval_shape(functools.partial(module.init, train=False), key, inputs)
-    output = jax.eval_shape(functools.partial(module.apply, train=False), variables, inputs)
-
-    def training(variables: Any, inputs: Any, key: Any) -> Any:
-        return module.apply(variables, inputs, train=True, rngs={"params": key, "dropout": key}, mutable="batch_stats")
-
-    program = str(jax.make_jaxpr(training, axis_env=[(AXIS, 1)])(variables, inputs, key))
-    groups = frozenset(map(int, re.findall(r"feature_group_count=(\d+)", program)))
-    return Trace(output, variables, groups, re.sub(r" at 0x\w+| at \S+:\d+", "", program))
-
-
-def bytecode(owner: type) -> list[Any]:
-    """That of a class's own methods, without what changes when they merely move or get a comment."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, CodeType):
-            return value.co_code, value.co_names, list(map(plain, value.co_consts))
-        return sorted(map(repr, value)) if isinstance(value, frozenset) else value
-
-    return [plain(each.__code__) for each in vars(owner).values() if inspect.isfunction(each)]
+def bytecode(value: Any) -> Any:
+    """That of a user's class, with its constants and defaults. It is the same after a move or a new comment."""
+    if isinstance(value, type):
+        own = [vars(each) for each in value.__mro__[:-1] if not each.__module__.startswith("harjax.")]
+        names = [(members, name) for members in own for name in members if name == "__call__" or name[:2] != "__"]
+        return [(name, bytecode(members[name])) for members, name in names]
+    if inspect.isfunction(value := inspect.unwrap(getattr(value, "fget", value))):
+        return bytecode((value.__code__, value.__defaults__, tuple((value.__kwdefaults__ or {}).items())))
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, bytecode(value.co_consts)
+    if isinstance(value, tuple | list | frozenset):
+        return sorted(map(repr, value)) if isinstance(value, frozenset) else list(map(bytecode, value))
+    return value if isinstance(value, int | float | str) else None

@@ -1,1 +1,1 @@
-"""Pictures and summaries."""
+"""Pictures, pages and tables."""

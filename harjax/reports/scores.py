@@ -46,12 +46,6 @@ def confusion_matrix(scores: Scores) -> Element:
     return tag("div", matrix, class_="wide")
 
 
-def commonest_mistakes(scores: Scores, most: int) -> Element:
-    counts = np.array(scores.confusion) * (1 - np.eye(len(scores.classes), dtype=int))
-    pairs = sorted(np.argwhere(counts).tolist(), key=lambda pair: -counts[*pair])[:most]
-    return table(["Truth", "Taken for", "Videos"], ([*(scores.classes[n] for n in p), str(counts[*p])] for p in pairs))
-
-
 def precision_recall(truth: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Element:
     """A curve for each class that has videos, with the worst first."""
     from sklearn.metrics import average_precision_score, precision_recall_curve  # slow to import

@@ -1,17 +1,13 @@
 """A recipe is a named choice of stages. Runs, cross-validations and searches store theirs."""
 
-import platform
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import flax
-import jax
 from pydantic import ValidationError
 
 from harjax.data.index import VideoInfo
 from harjax.errors import DamageError, HarjaxError
-from harjax.pipeline.cache import digest
 from harjax.pipeline.config import PipelineConfig
 from harjax.pipeline.kinds import KINDS
 from harjax.registry import UnregisteredError
@@ -23,17 +19,11 @@ class Recipe(PipelineConfig):
     description: str = ""
     chosen_by: tuple[VideoInfo, ...] = ()  # the videos on which a search chose these settings
     has_old_defaults: bool = False  # whether it was first stored before format version 3
-    code: tuple[tuple[str, str], ...] = ()  # a digest for each of a user's own stages, under its table and the versions
+    code: tuple[tuple[str, str], ...] = ()  # digests of a user's own stages; see `current_code`
 
     def pinned(self, *earlier: PipelineConfig) -> Self:
         pinned = super().pinned(*earlier)
         return pinned.model_copy(update={"code": pinned.current_code()})
-
-    def current_code(self) -> tuple[tuple[str, str], ...]:
-        """A digest holds only for the same versions, as others compile the same code differently."""
-        specs, versions = self.input_specs(), (platform.python_version(), jax.__version__, flax.__version__)
-        found = ((stage.table, stage.code(specs[stage.table])) for stage in self.stages)
-        return tuple((f"{table} {' '.join(versions)}", digest(code)) for table, code in found if code)
 
     def edits(self, code: Sequence[tuple[str, str]]) -> list[str]:
         edited = (key.split()[0] for key, then in self.code if dict(code).get(key, then) != then)

@@ -16,6 +16,7 @@ from harjax.data.index import VideoInfo
 from harjax.data.windows import Window
 from harjax.errors import HarjaxError, unknown_name
 from harjax.pipeline.kinds import KINDS
+from harjax.pipeline.stages import forget_traces
 from harjax.runs.recipe import Recipe, RecipeWork, explained
 from harjax.storage import read_text
 from harjax.training.settings import TrainSettings
@@ -52,6 +53,7 @@ def load_recipe(
 
     `begun` is the work that it is to resume, which keeps the defaults that it began with.
     """
+    forget_traces()
     path = _locate(os.fspath(recipe), Path())
     settings = {key: value for key, value in _read(path).items() if not key.startswith(SEARCH)}
     resolved = _resolve(path.stem, _overlay(settings, overrides or {}, Path()))

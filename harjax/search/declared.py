@@ -1,11 +1,11 @@
 """A search as users declare it: `[search]` in a recipe, and `--set search.KEY=VALUE`."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
+from harjax.buckets import PathLike
 from harjax.errors import HarjaxError, first_few, unknown_name
 from harjax.progress import note
 from harjax.runs.recipe import Recipe, RecipeWork
@@ -16,15 +16,17 @@ _OWN_KEYS = [f"{SEARCH}{name}" for name in Search.model_fields if name != "range
 
 
 def load_search(
-    source: str | os.PathLike[str], overrides: Mapping[str, Any], begun: RecipeWork | None = None
+    source: PathLike, overrides: Mapping[str, Any], begun: RecipeWork | None = None
 ) -> tuple[Recipe, Search]:
     """A key that `overrides` sets is fixed, and leaves the search."""
     overrides = dict(flatten(overrides))
     fixed = {key: value for key, value in overrides.items() if not key.startswith(SEARCH)}
     recipe, declared = load_recipe(source, fixed, begun), declared_search(source)
     # If nothing learns the embedding, only the classifier's settings can change the answers.
-    has_idle_head = not (recipe.encoder.trains or recipe.head.learns_embedding) and recipe.classifier.search_ranges
-    ranges = _ranges(declared) or dict(recipe.classifier.search_ranges if has_idle_head else DEFAULT_RANGES)
+    only_classifier_matters = (
+        not (recipe.encoder.trains or recipe.head.learns_embedding) and recipe.classifier.search_ranges
+    )
+    ranges = _ranges(declared) or dict(recipe.classifier.search_ranges if only_classifier_matters else DEFAULT_RANGES)
     ranges = {key: fields for key, fields in ranges.items() if key not in fixed}
     for key, fields in _ranges(overrides).items():
         same_form = ("choices" in fields) == ("choices" in ranges.get(key, {}))
@@ -47,7 +49,7 @@ def load_search(
     recipe = recipe.pinned().model_copy(update={"window": recipe.window})  # whose size may follow the searched weights
     for key, span in search.ranges.items():
         _check(recipe, key, span)
-    if has_idle_head and (idle := [key for key in search.ranges if key.startswith("train.")]):
+    if only_classifier_matters and (idle := [key for key in search.ranges if key.startswith("train.")]):
         note(f"The classifier answers in the head's place, so {first_few(idle)} cannot change the score.")
     return recipe, search
 

@@ -37,15 +37,17 @@ def init_state(
 
 
 def init_variables(module: nn.Module, window_shape: tuple[int, ...], seed: int = 0) -> dict[str, Any]:
-    return jit_for_one_call(functools.partial(_initialise, module, window_shape))(jax.random.key(seed))
+    on_zeros = jit_for_one_call(lambda key: initialise(module, key, jnp.zeros((1, *window_shape), jnp.uint8)))
+    return on_zeros(jax.random.key(seed))
 
 
 def variable_shapes(module: nn.Module, window_shape: tuple[int, ...]) -> dict[str, Any]:
-    return jax.eval_shape(functools.partial(_initialise, module, window_shape), jax.random.key(0))
+    return jax.eval_shape(lambda: initialise(module, jax.random.key(0), jnp.zeros((1, *window_shape), jnp.uint8)))
 
 
-def _initialise(module: nn.Module, window_shape: tuple[int, ...], key: Array) -> dict[str, Any]:
-    return dict(module.init(key, jnp.zeros((1, *window_shape), jnp.uint8), train=False))
+def initialise(module: nn.Module, key: Array, inputs: Array) -> dict[str, Any]:
+    """It leaves out the collections that only record one call."""
+    return dict(module.init(key, inputs, train=False, mutable=nn.DenyList(["intermediates", "perturbations"])))
 
 
 def state_of(variables: dict[str, Any], optimizer: optax.GradientTransformation) -> TrainState:

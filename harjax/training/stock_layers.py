@@ -24,8 +24,9 @@ def apply_in_training(module: nn.Module, variables: Any, inputs: Array, places: 
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         layer = context.module if context.method_name == "__call__" else None
-        if isinstance(layer, nn.BatchNorm | Standardise) and layer.axis_name in (None, AXIS):
-            object.__setattr__(layer, "axis_name", AXIS)  # on the copy that Flax has bound for this call
+        if isinstance(layer, nn.BatchNorm | Standardise):
+            axes = tuple(dict.fromkeys([*jax.tree.leaves(layer.axis_name), AXIS]))
+            object.__setattr__(layer, "axis_name", axes)  # on the copy that Flax has bound for this call
             global_layers.add(("batch_stats", *layer.path))
         # A layer under `nn.scan` or `nn.vmap` lacks the shared stream, and draws from this device's own.
         elif type(layer) is nn.Dropout and layer.has_rng(_SHARED_RNG):

@@ -24,8 +24,9 @@ _MOST_STEPS = 256  # in one dispatch
 class Trainer:
     """The schedule is an argument of its programs, so they serve runs of any length and at any rate.
 
-    `window_shape` is that of a training window, `[T, ...]`. `stock_groups` are the group counts of any convolutions
-    in the network that do not come from `harjax.ops`.
+    `window_shape` is that of a training window, `[T, ...]`. `stock_conv_groups` are the group counts of any
+    convolutions that do not come from `harjax.ops`. Only a network that is known to treat each example apart may take
+    them `one_by_one`.
     """
 
     def __init__(
@@ -35,14 +36,15 @@ class Trainer:
         window_shape: tuple[int, ...],
         augment: Callable[[Array, Array], Array] | None = None,
         encoder_share: float = 1.0,
-        stock_groups: Collection[int] = (),
+        stock_conv_groups: Collection[int] = (),
+        one_by_one: bool = True,
     ) -> None:
         self.settings, self.window_shape = settings, window_shape
         self.mesh = DataMesh(settings.batch_size, all_hosts=True)
         self.frames_per_step = settings.batch_size * window_shape[0]
         # On a CPU a step on pictures is long, and inside a loop a stock convolution's gradient is 200 times slower.
         is_cpu = platform() == "cpu"
-        self.most_steps = 1 if is_cpu and (len(window_shape) > 2 or stock_groups) else _MOST_STEPS
+        self.most_steps = 1 if is_cpu and (len(window_shape) > 2 or stock_conv_groups) else _MOST_STEPS
         self._programs: dict[object, jax.stages.Compiled] = {}
         self._optimizer = functools.partial(settings.build_optimizer, encoder_share=encoder_share)
         self._any_optimizer = self._optimizer(0.0, 0.0)  # an optimiser's first state does not depend on these values
@@ -52,10 +54,10 @@ class Trainer:
             augment=augment,
             label_smoothing=settings.label_smoothing,
             seed=settings.seed,
-            one_by_one=is_cpu and module.encoder is not None and not stock_groups,
+            one_by_one=one_by_one and is_cpu and module.encoder is not None,
         )
-        self.step = self.mesh.compile_step(self._step, stock_groups)
-        self.resident_steps = self.mesh.compile_step(self._resident_steps, stock_groups)
+        self.step = self.mesh.compile_step(self._step, stock_conv_groups)
+        self.resident_steps = self.mesh.compile_step(self._resident_steps, stock_conv_groups)
 
     def first_state(self, variables: dict[str, Any]) -> TrainState:
         return state_of(variables, self._any_optimizer)

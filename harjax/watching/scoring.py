@@ -16,7 +16,7 @@ class WindowScorer:
     def __init__(self, model: Model, seconds: float, hop: float) -> None:
         self._model, self._fixed, encoder = model, model.pipeline.fixed, model.run.recipe.encoder
         fixed = self._fixed
-        self.grid = Grid.near(seconds * fixed.fps, hop * fixed.fps, fixed.even_length, fixed.frames_read)
+        self.grid = Grid.near(seconds * fixed.fps, hop * fixed.fps, fixed.sampling_period, fixed.frames_read)
         # Background subtraction needs all of a window's frames before any can be encoded.
         self._shares_frames = not encoder.is_absent and encoder.scope == "frame" and not fixed.subtracts_background
         self._encoded: dict[int, np.ndarray] = {}

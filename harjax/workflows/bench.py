@@ -1,7 +1,6 @@
 """Frames a second, of the very code that `train` and `predict` run."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from harjax.buckets import PathLike
 from harjax.data.protocols import make_split
 from harjax.data.records import Dataset
 from harjax.errors import NoAnswerError
@@ -24,8 +24,7 @@ from harjax.runs.recipe_files import load_recipe
 from harjax.video.clips import ArrayClip, Clip
 from harjax.video.resize import resize
 from harjax.workflows.figures import Figure
-from harjax.workflows.train import usable_videos
-from harjax.workflows.training_data import TrainingData
+from harjax.workflows.train import set_up, usable_videos
 from harjax.workflows.workload import Inference, Training, rate, repeating_feed, seconds
 
 _CLASSES = 101
@@ -77,8 +76,8 @@ def _workloads(pipeline: Pipeline) -> tuple[Inference, Training | None]:
 
 
 def bench(
-    recipe: str | os.PathLike[str],
-    data: str | os.PathLike[str] | None = None,
+    recipe: PathLike,
+    data: PathLike | None = None,
     *,
     overrides: Mapping[str, Any] | None = None,
     round_seconds: float = 1.0,
@@ -143,10 +142,8 @@ def _describe(pipeline: Pipeline, clip: Clip, times: int) -> None:
 
 
 def _input_rate(recipe: Recipe, dataset: Dataset, round_seconds: float) -> float:
-    index = dataset.index
-    pipeline = Pipeline(recipe, len(index.classes), index.fps, index.main_stream)
-    videos = make_split(usable_videos(recipe, dataset)).train
-    data = TrainingData(pipeline, dataset, videos)
+    split = make_split(usable_videos(recipe, dataset))
+    videos, (_, data) = split.train, set_up(recipe, dataset, [split])
     data.require_learnable(videos)
     examples = data.examples(videos)
     with contextlib.closing(examples.batches(recipe.train.batch_size, seed=0)) as batches:

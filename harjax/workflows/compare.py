@@ -5,11 +5,12 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.stats import binomtest
 
-from harjax.buckets import local
+from harjax.buckets import PathLike, local
 from harjax.data.index import StoredVideo
 from harjax.data.records import PreparedClip
 from harjax.errors import HarjaxError
@@ -23,8 +24,6 @@ from harjax.workflows.crossval import fold_runs, pool
 from harjax.workflows.evaluate import ChosenVideos, Evaluation, choose_videos, evaluate
 from harjax.workflows.outputs import output_path
 from harjax.workflows.report import HTML_SUFFIXES, remarks
-
-PathLike = str | os.PathLike[str]
 
 _TIMED_FRAMES, _TIMED_SECONDS = 300, 1.0
 
@@ -40,6 +39,12 @@ class ComparedRun:
     p_value: float | None  # that it is as good as the first, by McNemar's exact test
     parameters: int  # all stored numbers that it needs to answer, with any pretrained weights and gallery
     clip_seconds: float  # to label one test video from frames in memory
+
+    def cells(self, videos: int, accuracy: Any) -> list[Any]:
+        """Its row of a table, with the `accuracy` as that table shows it."""
+        p_value = "-" if self.p_value is None else f"{self.p_value:.2g}"
+        costs = f"{self.parameters / 1e6:,.2f} M", f"{1000 * self.clip_seconds:,.0f} ms"
+        return [self.run, self.recipe, self.protocol, f"{self.correct}/{videos}", accuracy, p_value, *costs]
 
 
 @dataclass(frozen=True)
@@ -79,10 +84,8 @@ def compare(runs: Sequence[PathLike], out: PathLike | None = None, *, data: Path
     timed, rows = min(tested[0])[0], []
     note("Timing each on one video.")
     for number in order:
-        result, fold = (
-            results[number],
-            next(n for n, each in enumerate(chosen[number]) if timed in map(_content, each.videos)),
-        )
+        result = results[number]
+        fold = next(n for n, each in enumerate(chosen[number]) if timed in map(_content, each.videos))
         model = Model(folds[number][fold])
         p_value = None if number == order[0] else mcnemar(is_right[order[0]], is_right[number])
         facts = result.recipe, result.protocol, result.accuracy, result.correct, result.interval, p_value
@@ -91,11 +94,8 @@ def compare(runs: Sequence[PathLike], out: PathLike | None = None, *, data: Path
         )
     comparison = Comparison(results[0].videos, str(DataMesh()), tuple(rows), _caveats(runs, results))
     if path:
-        write_page(
-            path,
-            f"{len(runs)} runs on the same {comparison.videos} videos",
-            *_page(comparison, [results[n] for n in order]),
-        )
+        title = f"{len(runs)} runs on the same {comparison.videos} videos"
+        write_page(path, title, *_page(comparison, [results[n] for n in order]))
     return comparison
 
 
@@ -137,21 +137,7 @@ def _page(comparison: Comparison, results: Sequence[Evaluation]) -> Iterator[Con
     yield notes(comparison.caveats)
     yield table(
         ["Run", "Recipe", "Protocol", "Right", "Accuracy, with its 95% interval", "p", "Size", "A clip takes"],
-        (
-            [
-                *(
-                    row.run,
-                    row.recipe,
-                    row.protocol,
-                    f"{row.correct}/{comparison.videos}",
-                    bar(row.accuracy, row.interval),
-                ),
-                "" if row.p_value is None else f"{row.p_value:.2g}",
-                f"{row.parameters / 1e6:,.2f} M",
-                f"{1000 * row.clip_seconds:,.0f} ms",
-            ]
-            for row in comparison.runs
-        ),
+        (row.cells(comparison.videos, bar(row.accuracy, row.interval)) for row in comparison.runs),
     )
     yield tag(
         "p",

@@ -1,14 +1,13 @@
 """Every fold of a protocol, trained and scored."""
 
 import functools
-import os
 import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harjax.buckets import local
+from harjax.buckets import PathLike, local
 from harjax.data.protocols import ALL_DATA, make_splits
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, changed_values
@@ -63,15 +62,15 @@ class _Study(RecipeWork):
 
 
 def crossval(
-    recipe: str | os.PathLike[str],
-    data: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    recipe: PathLike,
+    data: PathLike,
+    out: PathLike,
     *,
     protocol: str | None = None,
-    start_from: str | os.PathLike[str] | None = None,
+    start_from: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
-    report: str | os.PathLike[str] | None = None,
-    csv: str | os.PathLike[str] | None = None,
+    report: PathLike | None = None,
+    csv: PathLike | None = None,
 ) -> CrossValidation:
     """Trains and scores each fold, in `out`/fold1, `out`/fold2 and so on. The same call again resumes.
 

@@ -1,14 +1,13 @@
 """A run's score on videos that it has not seen."""
 
 import functools
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from harjax.buckets import local
+from harjax.buckets import PathLike, local
 from harjax.data.groups import is_known
 from harjax.data.index import Index, StoredVideo
 from harjax.data.protocols import ALL_DATA, is_leaking
@@ -71,12 +70,12 @@ class Evaluation(Scores):
 
 
 def evaluate(
-    run: str | os.PathLike[str],
-    data: str | os.PathLike[str] | None = None,
+    run: PathLike,
+    data: PathLike | None = None,
     *,
     batch_size: int | None = None,
-    report: str | os.PathLike[str] | None = None,
-    csv: str | os.PathLike[str] | None = None,
+    report: PathLike | None = None,
+    csv: PathLike | None = None,
 ) -> Evaluation:
     """Scores a run on its test list. It refuses videos that the run has learnt from.
 
@@ -130,7 +129,7 @@ def evaluate(
     return result
 
 
-def choose_videos(info: Run, directory: Path, data: str | os.PathLike[str] | None) -> ChosenVideos:
+def choose_videos(info: Run, directory: Path, data: PathLike | None) -> ChosenVideos:
     """Refuses any that shaped the run."""
     if data is None and info.protocol == ALL_DATA:
         raise HarjaxError(f"{directory} was trained on all its data, so it has no test list. Give others with --data.")

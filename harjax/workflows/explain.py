@@ -1,11 +1,11 @@
 """What a model looked at in one clip, as a picture or a video."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from harjax.buckets import PathLike
 from harjax.data.index import Stream
 from harjax.data.sources import as_text
 from harjax.data.windows import spread
@@ -23,9 +23,7 @@ from harjax.workflows.outputs import PICTURE_SUFFIXES, output_path
 _COLUMNS, _FILM_FRAMES = 6, 240
 
 
-def explain(
-    run: str | os.PathLike[str] | Model, video: Source, out: str | os.PathLike[str], *, fps: float | None = None
-) -> Prediction:
+def explain(run: PathLike | Model, video: Source, out: PathLike, *, fps: float | None = None) -> Prediction:
     """Draws what a run or a loaded model looked at in a `video`, which is given as to `Model.predict`.
 
     The suffix of `out` chooses a picture or a video. It returns the prediction that it explains.

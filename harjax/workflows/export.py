@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
 
-from harjax.buckets import local
+from harjax.buckets import PathLike, local
 from harjax.errors import HarjaxError
 from harjax.inference.model import Model
 from harjax.ops import forms
@@ -31,7 +30,7 @@ _OTHER_FORMATS = {
 
 
 @forms.using(attention="plain")  # a call to cuDNN cannot be serialised
-def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str, Any]:
+def export(run: PathLike, out: PathLike) -> dict[str, Any]:
     """Writes a finished run to `out`, as a `jax.export` file that runs without harjax.
 
     The file maps uint8 RGB windows `[B, T, S, S, 3]` to a dictionary from class name to probabilities `[B]`.

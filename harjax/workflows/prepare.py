@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from harjax.buckets import local
+from harjax.buckets import PathLike, local
 from harjax.data.builder import remove_leftovers
 from harjax.data.index import OWN_FOOTAGE, SHARD_PATTERN, Index, Plan
 from harjax.data.planning import changes, make_plan
@@ -24,8 +24,6 @@ from harjax.progress import note
 from harjax.reports.contact_sheet import CONTACT_SHEET, write_contact_sheet
 from harjax.storage import claim
 from harjax.video.timing import is_frame_rate
-
-PathLike = str | os.PathLike[str]
 
 
 def prepare(

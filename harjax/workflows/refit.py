@@ -1,6 +1,5 @@
 """Classifiers on a network that has trained: its own, another in a new run, or the paper's five in a table."""
 
-import os
 import shutil
 import time
 from collections.abc import Mapping
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from harjax.buckets import local
+from harjax.buckets import PathLike, local
 from harjax.data.index import StoredVideo
 from harjax.data.records import Dataset
 from harjax.errors import HarjaxError, first_few
@@ -66,13 +65,7 @@ def finish_classifier(directory: Path, dataset: Dataset) -> None:
         write_classifier(directory, settings.fit_clips(training))
 
 
-def refit(
-    run: str | os.PathLike[str],
-    out: str | os.PathLike[str],
-    *,
-    data: str | os.PathLike[str] | None = None,
-    overrides: Mapping[str, Any],
-) -> Path:
+def refit(run: PathLike, out: PathLike, *, data: PathLike | None = None, overrides: Mapping[str, Any]) -> Path:
     """Copies a finished `run` to `out` with another classifier, and returns that path. The same call again resumes.
 
     `overrides` has only `classifier.` keys. `data` is the run's dataset, if it has moved.
@@ -100,7 +93,7 @@ def refit(
     return out
 
 
-def classifier_table(run: str | os.PathLike[str], data: str | os.PathLike[str] | None = None) -> ClassifierTable:
+def classifier_table(run: PathLike, data: PathLike | None = None) -> ClassifierTable:
     """Fits the five shallow networks on a run's training side, and scores them and its head on its test list."""
     model = _finished(local(run))
     info, classes = model.run, len(model.classes)

@@ -104,7 +104,8 @@ def _details(result: Evaluation, runs: Sequence[Path]) -> Iterator[Content]:
     yield tag("p", "Rows are the truth, and columns the answer. Point at a cell for its names.", class_="aside")
     yield scores.confusion_matrix(result)
     if len(result.classes) > _LARGE_MATRIX and result.correct + len(result.unanswered) < result.videos:
-        yield from (tag("h2", "Commonest mistakes"), scores.commonest_mistakes(result, 15))
+        rows = (list(map(str, mistake)) for mistake in result.commonest_mistakes(15))
+        yield from (tag("h2", "Commonest mistakes"), table(["Truth", "Taken for", "Videos"], rows))
     yield from (tag("h2", "By class"), scores.per_class(result), tag("h2", "Precision against recall"))
     yield tag(
         "p",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harjax.buckets import local
+from harjax.buckets import PathLike, local
 from harjax.errors import HarjaxError
 from harjax.runs.run import Run
 from harjax.workflows.evaluate import evaluate
@@ -32,7 +32,7 @@ class Spread:
     caveats: tuple[str, ...]
 
 
-def spread(runs: Sequence[str | os.PathLike[str]], data: str | os.PathLike[str] | None = None) -> Spread:
+def spread(runs: Sequence[PathLike], data: PathLike | None = None) -> Spread:
     """Scores runs that share a test list. Their spread says how models differ, not how sure any one score is."""
     if len({Path(run).resolve() for run in runs}) < max(2, len(runs)):
         raise HarjaxError("A spread needs two runs or more, each named once.")
@@ -61,7 +61,7 @@ def spread_across_models(accuracies: Sequence[float]) -> float:
     return 1.96 * statistics.stdev(accuracies) / math.sqrt(len(accuracies))
 
 
-def _require_alike(runs: Sequence[str | os.PathLike[str]], videos: Sequence[object]) -> None:
+def _require_alike(runs: Sequence[PathLike], videos: Sequence[object]) -> None:
     for run, its in zip(runs, videos, strict=True):
         if its != videos[0]:
             raise HarjaxError(f"{runs[0]} and {run} are tested on different videos, so their scores do not compare.")

@@ -1,7 +1,6 @@
 """A recipe and a prepared dataset to a run."""
 
 import functools
-import os
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -11,7 +10,7 @@ from typing import Any
 
 import jax
 
-from harjax.buckets import local
+from harjax.buckets import PathLike, local
 from harjax.cache_folder import with_addresses
 from harjax.data.index import Index
 from harjax.data.protocols import ALL_DATA, Split, make_split
@@ -27,7 +26,7 @@ from harjax.runs.recipe_files import load_recipe
 from harjax.runs.run import DataReference, Parent, Run
 from harjax.storage import claim
 from harjax.training.checkpoints import latest_sound_step, latest_step, set_aside_damaged
-from harjax.training.loop import Recording
+from harjax.training.loop import Checkpointing
 from harjax.training.trainer import Trainer
 from harjax.workflows.flips import with_flip_decided
 from harjax.workflows.refit import finish_classifier
@@ -39,14 +38,14 @@ CHECKPOINT_SECONDS = 60
 
 
 def train(
-    recipe: str | os.PathLike[str],
-    data: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    recipe: PathLike,
+    data: PathLike,
+    out: PathLike,
     *,
     protocol: str | None = None,
     fold: int = 1,
     all_data: bool = False,
-    start_from: str | os.PathLike[str] | None = None,
+    start_from: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     profile: bool = False,
@@ -140,7 +139,7 @@ def train_split(
             note(f"{out} is already finished.")
         if recipe.trains:
             start = functools.partial(warm_start.apply, recipe=recipe, classes=run.classes) if warm_start else None
-            setup.train(data, split.train, recipe.train, Recording(out, checkpoint_seconds, profile), start)
+            setup.train(data, split.train, recipe.train, Checkpointing(out, checkpoint_seconds, profile), start)
         if hosts.is_lead():
             finish_classifier(out, dataset)
     hosts.wait_for_all()

@@ -12,7 +12,7 @@ from harjax.data.index import StoredVideo
 from harjax.data.records import Dataset
 from harjax.pipeline.pipeline import Pipeline
 from harjax.runs.recipe import Recipe
-from harjax.training.loop import Recording, fit
+from harjax.training.loop import Checkpointing, fit
 from harjax.training.settings import TrainSettings
 from harjax.training.trainer import Trainer
 from harjax.workflows.training_data import TrainingData
@@ -35,12 +35,12 @@ class TrainingSetup:
         data: TrainingData,
         videos: Sequence[StoredVideo],
         settings: TrainSettings,
-        recording: Recording | None = None,
+        checkpointing: Checkpointing | None = None,
         warm_start: Callable[[Variables], Variables] | None = None,
     ) -> Variables | None:
         """Trains on some of `data`'s videos. `settings` may differ from the recipe's in the rate and the momentum.
 
-        It gives the trained variables, unless the `recording` was finished already.
+        It gives the trained variables, unless the `checkpointing` was finished already.
         """
 
         def first_variables(resuming: bool) -> Variables:
@@ -48,7 +48,7 @@ class TrainingSetup:
             return warm_start(variables) if warm_start and not resuming else variables
 
         open_feed, steps = functools.partial(data.feed, videos, self.trainer), data.steps(videos, settings)
-        return fit(self.trainer, settings, steps, first_variables, open_feed, recording, self.pipeline.takes_pixels)
+        return fit(self.trainer, settings, steps, first_variables, open_feed, checkpointing, self.pipeline.takes_pixels)
 
     def _with_priors(self, labels: np.ndarray) -> Variables:
         """Starts the output's bias at the classes' log frequencies, which a short run would never reach."""

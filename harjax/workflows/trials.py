@@ -58,9 +58,9 @@ class TrialRunner:
         # The rate, the momentum and the classifier are left out of the cache key.
         neutral: dict[str, Any] = dict.fromkeys(ADJUSTABLE, 0.5)
         train = dataclasses.replace(recipe.train, **neutral)
-        in_common = recipe.model_copy(update={"train": train, "classifier": NoClassifier()})
+        shared_recipe = recipe.model_copy(update={"train": train, "classifier": NoClassifier()})
         try:
-            return self._network_for(in_common).score(recipe)
+            return self._network_for(shared_recipe).score(recipe)
         except NotFiniteError as error:
             raise TrialFailedError(str(error)) from None
         except jax.errors.JaxRuntimeError as error:

@@ -1,7 +1,6 @@
 """A particle swarm search for a recipe's settings, which never sees the test side."""
 
 import itertools
-import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from harjax.buckets import local, publish
+from harjax.buckets import PathLike, local, publish
 from harjax.data.index import VideoInfo
 from harjax.data.protocols import make_split
 from harjax.data.records import Dataset
@@ -81,9 +80,9 @@ class _Record(RecipeWork):
 
 
 def tune(
-    recipe: str | os.PathLike[str],
-    data: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    recipe: PathLike,
+    data: PathLike,
+    out: PathLike,
     *,
     protocol: str | None = None,
     fold: int = 1,

@@ -76,8 +76,8 @@ class WarmStart:
 
     def _head_problems(self, recipe: Recipe, classes: Sequence[str]) -> list[str]:
         """Without a known output layer, a head cannot be fitted to other classes."""
-        is_stuck = self._output_layer is None and tuple(classes) != self._classes
-        return self.recipe.head.warm_start_problems(recipe.head) + ["it had other classes"] * is_stuck
+        classes_differ = self._output_layer is None and tuple(classes) != self._classes
+        return self.recipe.head.warm_start_problems(recipe.head) + ["it had other classes"] * classes_differ
 
     def _window_problems(self, recipe: Recipe, classes: Sequence[str]) -> list[str]:
         """Some layers, such as a dense one on flattened maps, fit only one size of window."""

@@ -1,10 +1,10 @@
 """A long video or a live stream, to labelled segments."""
 
-import os
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from harjax.buckets import PathLike
 from harjax.errors import HarjaxError
 from harjax.inference.model import Model, load
 from harjax.inference.sources import Source
@@ -15,8 +15,6 @@ from harjax.watching.segments import Segment
 from harjax.watching.sources import Recorded, Streamed, is_stream
 from harjax.workflows.outputs import PICTURE_SUFFIXES, output_path
 from harjax.workflows.watcher import Watcher
-
-PathLike = str | os.PathLike[str]
 
 _LONGEST_WINDOW = 600.0
 

@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from harjax import HarjaxError, storage
+from harjax import HarjaxError, LabelledVideo, storage
 from harjax.data_builders.lists import formats
 from harjax.data_builders.own import HarjaxOwn
 from tests.support import touch
@@ -212,3 +212,20 @@ def test_links_are_followed_but_not_in_circles_and_nothing_is_left_out_unsaid(tm
     (tmp_path / "source/walk/loop").symlink_to(tmp_path / "source")
     assert labels_and_sides(tmp_path / "source") == [("c.mp4", "run"), ("a.mp4", "walk")]
     assert re.search(r"Left out 1 file.*b\.xyz\nNo videos in the folder\(s\) jump", capsys.readouterr().err)
+
+
+def test_a_registered_function_gives_segments_splits_and_groups_and_a_blank_cell_is_no_group(tmp_path):
+    (path,) = touch(tmp_path, "day 1/a.mp4")
+
+    def videos(source):
+        yield LabelledVideo(path, 0, group=7, split="train", end=1.5)
+        yield LabelledVideo(str(path), "b", group=float("nan"), split="test", start=2)
+
+    found = HarjaxOwn.list_samples([tmp_path], list_videos=videos).samples
+    assert [(each.name, each.label, each.group, each.official, each.span) for each in found] == [
+        ("day 1/a.mp4 0-1.5 s", "0", "7", ("train",), (0, 1.5)),
+        ("day 1/a.mp4 2-end s", "b", None, ("test",), (2, None)),
+    ]
+    for wrong, message in [([], "lists no videos"), ([path], "must yield"), ([LabelledVideo("a.mp4", "a")], "whole")]:
+        with pytest.raises(HarjaxError, match=message):
+            HarjaxOwn.list_samples([tmp_path], list_videos=lambda source: wrong)  # noqa: B023

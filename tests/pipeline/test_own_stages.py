@@ -1,10 +1,13 @@
 """Stages that are defined only here go through every command."""
 
+import dataclasses
+import enum
 import json
 import pickle
 import re
 import shutil
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +18,10 @@ from PIL import Image
 
 import harjax
 from harjax import HarjaxError
+from harjax.pipeline.embeddings import Example, TrainingSet
 from harjax.pipeline.pipeline import Pipeline
 from harjax.pipeline.stages import Encoder
+from harjax.pipeline.tracing import bytecode
 from harjax.runs.recipe_files import load_recipe, parse_override, recipe_text
 from harjax.training.checkpoints import saved_steps
 from tests.support import CLASSES, ROOT, python, tinted
@@ -25,11 +30,18 @@ SMALL = {"window.frames": 4, "window.size": 16, "train.epochs": 12, "train.batch
 SMALL |= {"train.learning_rate": 0.05, "head.kind": "mean", "augment.min_crop": 1, "augment.flip": False}
 
 
+class Pool(enum.Enum):
+    MEAN, MAX = "mean", "max"
+
+
 @harjax.register_encoder("by_frame")
 class ByFrame(nn.Module):
     widths: Sequence[int] = (4,)
     version: str | None = None  # stages have an attribute of this name
     activation: Callable = nn.relu
+    pool: Pool = Pool.MEAN
+    sloppy: tuple[int] = (1, 2)
+    unhashable: dict = dataclasses.field(default_factory=dict)
 
     @nn.compact
     def __call__(self, frames, *, train):
@@ -46,7 +58,7 @@ class ByWindow(nn.Module):
 
     @nn.compact
     def __call__(self, windows, *, train):
-        x = nn.Conv(self.width, (2, 4, 4), strides=(2, 4, 4))(windows / 128 - 1)
+        x = nn.remat(nn.Conv)(self.width, (2, 4, 4), strides=(2, 4, 4), name="Conv_0")(windows / 128 - 1)
         return nn.Dropout(0.1, deterministic=not train)(x.mean((2, 3)))
 
 
@@ -95,8 +107,8 @@ def test_the_manuals_examples_run(data, videos, tmp_path, monkeypatch):
 
 def test_fields_are_settings_in_toml_and_on_the_command_line(tmp_path):
     (tmp_path / "mine.toml").write_text('extends = "da_cnn_bigru"\n[encoder]\nkind = "by_frame"\nwidths = [2, 5]')
-    recipe = load_recipe(tmp_path / "mine.toml", dict([parse_override("encoder.version=b")]))
-    assert recipe.encoder.build(np.float32) == ByFrame((2, 5), "b")
+    recipe = load_recipe(tmp_path / "mine.toml", dict(map(parse_override, ["encoder.version=b", "encoder.pool=max"])))
+    assert recipe.encoder.build(np.float32) == ByFrame((2, 5), "b", pool=Pool.MAX)
     (tmp_path / "again.toml").write_text(recipe_text(plain := load_recipe(tmp_path / "mine.toml")))
     assert load_recipe(tmp_path / "again.toml").settings == plain.settings
     for override, message in [
@@ -124,6 +136,14 @@ def module_that(function, **fields):
         ("encoder", module_that(lambda _, x: x, depth=int), "encoder.depth needs a value"),
         ("encoder", module_that(lambda _, x: x, kind=str), "Rename that field"),
         ("encoder", nn.Dense, "must take a flag for training"),
+        ("head", module_that(lambda _, x: x[:, 0].squeeze()), "for a batch of one"),
+        ("head", module_that(lambda _, x: {"logits": x[:, 0]}, classes=int), "gives no array"),
+        ("head", module_that(lambda _, x: x, depth="Missing"), "annotations of Mine"),
+        (
+            "features",
+            type("Mine", (harjax.Features,), {"__module__": __name__, "output_spec": lambda *_: 3}),
+            "must return",
+        ),
         ("head", module_that(lambda _, x: x), "must give an embedding"),
         ("head", module_that(lambda _, x: x[:, 0], classes=int), "or logits"),
         ("features", ByWindow, "must be a subclass of harjax.Features"),
@@ -146,31 +166,67 @@ def test_a_name_that_is_taken_or_left_out_is_refused():
 
 
 def test_an_edited_module_does_not_pass_for_the_one_that_was_trained(data, tmp_path, capsys):
-    def define(activation, width=3):
-        logits = module_that(
-            lambda own, x: nn.Dense(own.classes)(activation(nn.Dense(width)(x.mean((1, 2, 3))))), classes=int
-        )
-        harjax.register_head("edited")(logits)
+    helper = SimpleNamespace(means=[1, 2, 3], width=3)  # as in a notebook, where it changes and the class does not
+
+    def logits(own, x):
+        return nn.Dense(own.classes)(nn.Dense(helper.width)(x.mean((1, 2, 3)) / 255 - jnp.array(helper.means)))
 
     def train():
         overrides = SMALL | {"encoder.kind": "none", "head.kind": "edited", "train.epochs": 1}
         return harjax.train("da_cnn_bigru", data, tmp_path / "run", overrides=overrides)
 
     for _ in range(2):
-        define(nn.relu)
-        harjax.load(train())
+        harjax.register_head("edited")(module_that(logits, classes=int))
+        before = harjax.load(train()).predict(frames := tinted((99, 99, 99), 0))
     assert "Warning" not in capsys.readouterr().err
-    define(nn.tanh)
+    helper.means = [3, 2, 1]
     with pytest.raises(HarjaxError, match=r"the code of head\.kind=edited has changed"):
         train()
-    harjax.load(tmp_path / "run")
+    assert harjax.load(tmp_path / "run").predict(frames) != before
     assert "Warning" in capsys.readouterr().err
-    define(nn.relu, width=5)
+    helper.width = 5
     with pytest.raises(HarjaxError, match=r"Dense_\d/\w+ as \[3.*now needs \[5"):
         harjax.load(tmp_path / "run")
     harjax.register_head("edited")(module_that(lambda _, x: x, depth=int))
     with pytest.raises(HarjaxError, match=r"does not fit its stages as they are now: head\.depth needs a value"):
         harjax.load(tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        "gain = {}",
+        "def f(self, k={}): pass",
+        "def f(self, *, k={}): pass",
+        "@staticmethod\n def f(): return {}",
+        "@classmethod\n def f(cls): return {}",
+        "@property\n def f(self): return [{} for _ in self]",
+        "@jax.jit\n def f(x): return x in {{'a', {}}}",
+    ],
+)
+def test_any_edit_to_a_class_or_its_base_changes_its_digest_and_a_comment_does_not(member):
+    def of(number, comment=""):
+        source = f"{comment}\nclass Base(harjax.Features):\n {member.format(number)}\nclass Mine(Base): pass"
+        exec(source, names := {"harjax": harjax, "jax": jax})
+        return bytecode(names["Mine"])
+
+    assert of(1) == of(1, "# Moved\n") != of(2)
+
+
+def test_a_users_head_sees_its_devices_whole_share_of_the_batch():
+    sizes = []
+    harjax.register_head("mixing")(module_that(lambda _, x: sizes.append(len(x)) or x.mean(1) - x.mean((0, 1))))
+    pipeline = Pipeline(load_recipe("da_cnn_bigru_paper", SMALL | {"head.kind": "mixing", "train.batch_size": 12}), 3)
+    trainer, table = pipeline.trainer(), jax.ShapeDtypeStruct((9, 16 * 16 * 3), np.uint8)
+    trainer.resident_steps.trace(*trainer.resident_arguments(trainer.state_shapes(pipeline.variable_shapes()), table))
+    assert sizes[-1] == 12 // 4
+
+
+@pytest.mark.parametrize("arrays", [{}, [1], {"a/b": 1}, {0: 1}, {"a": object()}, {"a": [np.ones(1), np.ones(2)]}])
+def test_a_classifier_that_could_not_be_stored_is_refused(arrays):
+    mine = type("Mine", (harjax.Classifier,), {"kind": "mine", "fit": lambda *_: arrays})
+    with pytest.raises(HarjaxError, match="numeric arrays"):
+        mine().fit_clips(TrainingSet([Example(np.ones((1, 2)), 0, 0)], 2))
 
 
 def test_clip_features_are_kept_between_runs_only_with_a_version_and_until_they_are_edited(data, tmp_path):

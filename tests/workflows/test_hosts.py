@@ -109,8 +109,8 @@ def test_a_joined_host_compiles_for_itself_and_dies_of_sigterm():
         port = free.getsockname()[1]
     code = f"""
 import os, signal, time, jax
-from harjax.cli.start import Hosts
-Hosts("1", 0, "127.0.0.1:{port}").join()
+from harjax.cli.start import join_hosts
+join_hosts("1", 0, "127.0.0.1:{port}")
 jax.monitoring.register_event_listener(lambda event, **_: print(event, flush=True))
 print(jax.jit(lambda x: x + 1)(1), flush=True)
 os.kill(os.getpid(), signal.SIGTERM)

@@ -1,6 +1,5 @@
 """The SVM cascade of Ahmed, Yousaf and Yasin (2021). scikit-learn fits it, and plain arrays answer."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -21,7 +20,6 @@ _INNER_FOLDS = 3
 
 
 @register_classifier("svm")
-@dataclass(frozen=True)
 class SVMCascade(Classifier):
     """Stage k tells class k from all later ones. The last class takes what is left."""
 

@@ -1,7 +1,5 @@
 """The two kinds of `[features]` that are made from tracks. Whatever is undefined, for want of a joint, is 0."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from harjax.errors import require_positive
@@ -22,6 +20,11 @@ class PoseFeatures(Features):
 
     has_mirror = True
 
+    def output_spec(self, given: Spec) -> Spec:
+        if given.stream != "keypoints":
+            raise ValueError("is made from skeletons, so set encoder.kind=pose")
+        return given
+
     def describe(self, clip: Clip, given: Spec) -> Description:
         tracks = track(clip.read(range(len(clip))))
         return Description(self.of_tracks(tracks), self.of_tracks(tracks.mirrored()))
@@ -31,7 +34,6 @@ class PoseFeatures(Features):
 
 
 @register_features("pose_descriptor")
-@dataclass(frozen=True)
 class PoseDescriptor(PoseFeatures):
     """One row for a whole clip: the paper's gradients, and if `extended` the postures and the distance too."""
 
@@ -44,7 +46,7 @@ class PoseDescriptor(PoseFeatures):
         require_positive(self, "parts")
 
     def output_spec(self, given: Spec) -> Spec:
-        given.require("a skeleton")
+        super().output_spec(given)
         if given.steps != 1:
             raise ValueError("is one row for a whole clip, so window.frames must be 1")
         return given.features(len(self.groups), column_groups=tuple(self.groups.tolist()))
@@ -77,7 +79,7 @@ class TrackFeatures(PoseFeatures):
     version = 1
 
     def output_spec(self, given: Spec) -> Spec:
-        given.require("a skeleton")
+        super().output_spec(given)
         return given.features(ACTORS * 2 * (len(_OTHERS) + JOINTS) + 2)
 
     def of_tracks(self, tracks: Tracks) -> np.ndarray:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import re
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import jax
@@ -14,28 +13,29 @@ from jax.typing import DTypeLike
 from harjax.data.index import Stream
 from harjax.errors import HarjaxError, require_positive
 from harjax.methods.pose import weights
-from harjax.methods.pose.estimator import PoseEstimator, frames_per_device
+from harjax.methods.pose.estimator import PoseEstimator
 from harjax.methods.pose.explanation import pose_views
 from harjax.models.light_pose import LightPose
 from harjax.models.vgg_pose import VGGPose
+from harjax.ops.backend import platform
 from harjax.parallel.device_map import DeviceMap
-from harjax.pipeline.fixed import FixedStages
 from harjax.pipeline.kinds import register_encoder
 from harjax.pipeline.stages import Encoder, Spec, forward
-from harjax.pipeline.views import Views
+from harjax.pipeline.tracing import Trace
 from harjax.progress import note
-from harjax.video.clips import Clip
 from harjax.video.skeleton import JOINTS, MOST_PEOPLE
+
+_forward = functools.cache(forward)  # so that the folds of a cross-validation share its compilations
 
 
 @register_encoder("pose")
-@dataclass(frozen=True)
 class PoseEncoder(Encoder):
     """The light network always computes in float32."""
 
     version = 1
     pretrained, trains, on_device = True, False, False
-    free_settings = ("use_keypoints",)
+    warm_start_may_change = ("use_keypoints",)
+    explain = staticmethod(pose_views)
 
     network: Literal["light", "vgg"] = "light"
     height: int = 256  # that frames are brought to
@@ -62,6 +62,9 @@ class PoseEncoder(Encoder):
         skeletons = given.features(MOST_PEOPLE, JOINTS, 3, rate=min(given.rate, self.rate))
         return dataclasses.replace(skeletons, stream="keypoints")
 
+    def traced(self, given: Spec) -> Trace:
+        return super().traced(dataclasses.replace(given, shape=(16, 16, 3)))  # it ignores window.size
+
     def framing(self, size: int) -> None:
         return None
 
@@ -85,10 +88,8 @@ class PoseEncoder(Encoder):
         return variables
 
     def runner(self, dtype: DTypeLike, variables: dict[str, Any], live: bool = False) -> PoseEstimator:
-        return PoseEstimator(DeviceMap(forward(self.build(dtype)), variables, [frames_per_device()]), self.height)
-
-    def explain(self, stages: FixedStages, clip: Clip, stream: Stream, count: int) -> Views:
-        return pose_views(stages, clip, stream, count)
+        network = DeviceMap(_forward(self.build(dtype)), variables, [1 if platform() == "cpu" else 8])
+        return PoseEstimator(network, self.height)
 
 
 @functools.cache

@@ -8,7 +8,6 @@ import numpy as np
 
 from harjax.methods.pose.decoding import decode
 from harjax.models.light_pose import MAPS, STRIDE
-from harjax.ops.backend import platform
 from harjax.parallel.device_map import DeviceMap
 from harjax.video.resize import resize
 from harjax.video.skeleton import padded
@@ -44,7 +43,3 @@ class PoseEstimator:
         centre = (np.array(output.shape[1::-1]) - 1) / 2
         people[..., :2] = (people[..., :2] - centre) * STRIDE / (self.height / 2)
         return padded(people)
-
-
-def frames_per_device() -> int:
-    return 1 if platform() == "cpu" else 8

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -21,11 +20,10 @@ from harjax.video.framing import Framing
 
 
 @register_encoder("pretrained")
-@dataclass(frozen=True)
 class PretrainedEncoder(Encoder):
     version = 1
-    pretrained = has_own_size = is_tuned = True
-    free_settings = ("centre_crop", "train_blocks", "rate_share", "remat")
+    pretrained = has_own_size = uses_tuned_kernels = True
+    warm_start_may_change = ("centre_crop", "train_blocks", "rate_share", "remat")
 
     weights: str = "facebook/dinov2-small"
     revision: str = ""

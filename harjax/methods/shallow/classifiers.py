@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import jax
@@ -76,7 +75,6 @@ class DenseClassifier(Classifier):
 
 
 @register_classifier("logistic")
-@dataclass(frozen=True)
 class LogisticClassifier(DenseClassifier):
     search_ranges: ClassVar = {"classifier.penalty": {"low": 0.01, "high": 1000, "log": True}}
 
@@ -87,7 +85,6 @@ class LogisticClassifier(DenseClassifier):
 
 
 @register_classifier("shallow")
-@dataclass(frozen=True)
 class ShallowClassifier(DenseClassifier):
     widths: tuple[int, ...] = (100,)
     penalty: float = 1e-4

@@ -11,7 +11,7 @@ from harjax.pipeline.stages import Head, Spec
 
 @register_head("cnn3d")
 class CNN3DHead(CNN3DSettings, Head):
-    is_tuned = True
+    uses_tuned_kernels = True
 
     def output_spec(self, given: Spec) -> Spec:
         given.require("a picture")

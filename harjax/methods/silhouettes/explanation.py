@@ -8,10 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from harjax.data.index import Stream
 from harjax.data.windows import spread
 from harjax.methods.silhouettes import rectangles
 from harjax.methods.silhouettes.crop import Course, crops
 from harjax.models.motion_history import motion_energy
+from harjax.pipeline.fixed import FixedStages
 from harjax.pipeline.views import HEIGHT, Views, coloured, sized
 from harjax.video.clips import Clip
 from harjax.video.subtraction import find_silhouettes
@@ -19,9 +21,9 @@ from harjax.video.subtraction import find_silhouettes
 _CROP, _RECTANGLES = 64, 10
 
 
-def silhouette_views(clip: Clip, fps: float, count: int) -> Views:
-    masks = find_silhouettes(clip, fps)
-    course = Course.of(masks, fps)
+def silhouette_views(stages: FixedStages, clip: Clip, stream: Stream, count: int) -> Views:
+    masks = find_silhouettes(clip, stages.fps)
+    course = Course.of(masks, stages.fps)
     kept = np.flatnonzero(course.is_kept)
     chosen = spread(len(kept), count)
     frames = kept[chosen].tolist()

@@ -17,10 +17,8 @@ from harjax.models.cnn3d import LEVELS
 from harjax.ops.backend import platform
 from harjax.parallel.device_map import DeviceMap
 from harjax.pipeline.cache import Description
-from harjax.pipeline.fixed import FixedStages
 from harjax.pipeline.kinds import register_features
 from harjax.pipeline.stages import Features, Spec
-from harjax.pipeline.views import Views
 from harjax.video.clips import Clip
 from harjax.video.subtraction import find_silhouettes
 
@@ -29,7 +27,8 @@ from harjax.video.subtraction import find_silhouettes
 class SilhouetteFeatures(Features):
     """Finds the silhouette, follows it with a square crop of `window.size`, and makes a row of each crop."""
 
-    free_settings = ("use_masks",)
+    warm_start_may_change = ("use_masks",)
+    explain = staticmethod(silhouette_views)
 
     use_masks: bool = True
 
@@ -54,9 +53,6 @@ class SilhouetteFeatures(Features):
         rows = np.stack(list(_on_devices(self)(crops(masks, course, given.shape[0]))))
         return Description(self.over_time(rows), speed=course.speed)
 
-    def explain(self, stages: FixedStages, clip: Clip, stream: Stream, count: int) -> Views:
-        return silhouette_views(clip, stages.fps, count)
-
     def of_crops(self, crops: Array) -> Array:
         raise NotImplementedError
 
@@ -65,7 +61,6 @@ class SilhouetteFeatures(Features):
 
 
 @register_features("motion_history")
-@dataclass(frozen=True)
 class MotionHistory(SilhouetteFeatures):
     """A picture a frame: the motion history, and with `orientation` the direction of the limb at each place."""
 
@@ -87,7 +82,6 @@ class MotionHistory(SilhouetteFeatures):
 
 
 @register_features("rectangles")
-@dataclass(frozen=True)
 class Rectangles(SilhouetteFeatures):
     """A histogram of oriented rectangles a frame."""
 

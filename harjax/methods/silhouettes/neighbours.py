@@ -19,7 +19,6 @@ _SHARPNESS = 8  # a class that is a tenth further away gets under half the weigh
 
 
 @register_classifier("knn")
-@dataclass(frozen=True)
 class NearestNeighbours(Classifier):
     """The gallery holds any mirror images too."""
 
