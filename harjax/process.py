@@ -53,9 +53,8 @@ def cache_compilations() -> None:
         return
     # Hosts may share the folder, and code for one kind of CPU can crash another.
     features = re.findall(r"(?m)^(?:flags|Features).*", cpu_info())[:1]
-    folder = (
-        cache_folder() / "compiled" / hashlib.sha256(repr([platform.machine(), features]).encode()).hexdigest()[:12]
-    )
+    machine = hashlib.sha256(repr([platform.machine(), features]).encode()).hexdigest()[:12]
+    folder = cache_folder() / "compiled" / machine
     with suppress(OSError):
         cache_folder().mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)

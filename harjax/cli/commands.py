@@ -287,9 +287,8 @@ def bench(
     start(cached=False)  # so that the time to compile is the real one
     from harjax.workflows.bench import bench
 
-    result = bench(
-        recipe, data, overrides=parse_overrides(settings), profile=Path("harjax-profile") if profile else None
-    )
+    trace = Path("harjax-profile") if profile else None
+    result = bench(recipe, data, overrides=parse_overrides(settings), profile=trace)
     (output.print_json if json else output.print_benchmark)(result)
 
 

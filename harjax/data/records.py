@@ -161,15 +161,8 @@ class PreparedClip(ConformedClip):
         self.video, self.stream, self.short_side = video, stream, min(short_side, index.short_side)
         super().__init__(dataset.clip(video, stream), index.fps, fps, None if stream == "keypoints" else short_side)
         # Equal for the same frames, under any name and in any dataset.
-        self.identity: object = (
-            video.content,
-            stream,
-            video.checksums[stream],
-            index.fps,
-            index.short_side,
-            fps,
-            short_side,
-        )
+        stored, wanted = (index.fps, index.short_side), (fps, short_side)
+        self.identity: object = video.content, stream, video.checksums[stream], stored, wanted
 
     def part(self, frames: range) -> Self:
         if len(frames) == len(self):

@@ -22,14 +22,16 @@ from harjax.inference.sources import Source, open_clip
 from harjax.models.network import ActionNetwork
 from harjax.parallel.mesh import DataMesh
 from harjax.pipeline.absent import NoClassifier
+from harjax.pipeline.cache import Encode
 from harjax.pipeline.embeddings import Answer, EmbeddedClip, TrainingSet
 from harjax.pipeline.fixed import Inputs
 from harjax.pipeline.pipeline import Pipeline, part_of
-from harjax.pipeline.stages import Encode, forget_traces
+from harjax.pipeline.stages import forget_traces
 from harjax.progress import note
 from harjax.runs.classifier_file import read_classifier
 from harjax.runs.run import Run
 from harjax.training.checkpoints import restore_latest_variables
+from harjax.training.step import variable_shapes
 from harjax.video.clips import Clip
 
 Scored = np.ndarray | NoAnswerError  # a clip's probabilities, `[windows, classes]`, or why it has none
@@ -88,9 +90,11 @@ class Model:
     @property
     def size(self) -> int:
         """How many stored numbers it needs to answer."""
-        encoder, arrays = self.run.recipe.encoder, [part_of(self.trained_variables, "head"), self._fitted]
+        encoder, window = self.run.recipe.encoder, self.run.recipe.window
+        arrays = [part_of(self.trained_variables, "head"), self._fitted]
         if not encoder.is_absent:
-            arrays.append(encoder.traced(self.pipeline.fixed.specs["encoder"]).variables)
+            shape = (window.frames,) * (encoder.scope == "window") + (window.size or 16,) * 2 + (3,)
+            arrays.append(variable_shapes(encoder.build(self.pipeline.dtype), shape))
         return sum(leaf.size for leaf in jax.tree.leaves(arrays))
 
     @functools.cached_property

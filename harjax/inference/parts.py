@@ -37,9 +37,8 @@ class ClipLengths:
             return self._run.clip_seconds
         try:
             index = Index.open(find_own_data(self._run, self._directory))
-            return (
-                statistics.median(max(v.lengths.values()) for v in find_videos(self._run.train, index)[0]) / index.fps
-            )
+            videos = find_videos(self._run.train, index)[0]
+            return statistics.median(max(video.lengths.values()) for video in videos) / index.fps
         except (HarjaxError, statistics.StatisticsError):
             return None
 

@@ -31,11 +31,11 @@ def network_views(model: Model, clip: Clip, label: int, count: int) -> Views:
     wanted = sorted(set(places.ravel().tolist()))
     pictures = dict(zip(wanted, fixed.pictures(clip, "frames").read(wanted), strict=True))
 
-    def look(variables: Any, window: Array) -> list[HeatMaps]:
+    def heat_maps(variables: Any, window: Array) -> list[HeatMaps]:
         maps = attention(model, variables, window) + grad_cam(model, label, variables, window)
         return maps or _pixel_gradients(model, label, variables, window)
 
-    compiled = tuned_jit(look, stock_conv_groups=model.pipeline.stock_conv_groups)
+    compiled = tuned_jit(heat_maps, stock_conv_groups=model.pipeline.stock_conv_groups)
     found = [compiled(model.variables, np.stack([[framing(pictures[place]) for place in each]])) for each in places]
 
     frames, first_seen = np.unique(places, return_index=True)
@@ -69,12 +69,8 @@ def grad_cam(model: Model, label: int, variables: Any, window: Array) -> list[He
         output, layer = call(*args, **kwargs), context.module
         # Maps are square, as the frames are, and there is one for each frame or for the whole window.
         shape = list(getattr(output, "shape", ()))
-        if (
-            context.method_name == "__call__"
-            and len(shape) >= 4
-            and shape[-3] == shape[-2]
-            and shape[0] in window.shape[:2]
-        ):
+        is_maps = len(shape) >= 4 and shape[-3] == shape[-2] and shape[0] in window.shape[:2]
+        if is_maps and context.method_name == "__call__":
             order.append(layer.path)
             layer.sow("maps", "output", output)  # a collection passes through `nn.remat`, as a closure cannot
             return output + layer.get_variable("perturbations", "output", 0)
@@ -84,9 +80,8 @@ def grad_cam(model: Model, label: int, variables: Any, window: Array) -> list[He
         given = {**variables, "perturbations": unflatten_dict({(*at, "output"): x for at, x in perturbations.items()})}
         with nn.intercept_methods(intercept):
             value, sown = nn.apply(_target(model, label), model.module, mutable="maps")(given, window)
-        return value, {
-            path[:-1]: each[0] for path, each in flatten_dict(sown.get("maps", {})).items() if len(each) == 1
-        }
+        calls = flatten_dict(sown.get("maps", {}))
+        return value, {path[:-1]: outputs[0] for path, outputs in calls.items() if len(outputs) == 1}
 
     shapes = jax.eval_shape(target, {})[1]
     outermost = min(map(len, shapes), default=0)
@@ -96,9 +91,8 @@ def grad_cam(model: Model, label: int, variables: Any, window: Array) -> list[He
     gradients, outputs = jax.grad(target, has_aux=True)({path: jnp.zeros_like(shapes[path])})
     maps, gradient = (x[path].astype(jnp.float32).reshape(-1, *x[path].shape[-3:]) for x in (outputs, gradients))
     heat = nn.relu((maps * gradient.mean((1, 2), keepdims=True)).sum(-1))
-    return [
-        HeatMaps(heat, "Grad-CAM of the likeliest class" if _has_logit(model) else "Where its features are strongest")
-    ]
+    title = "Grad-CAM of the likeliest class" if _has_logit(model) else "Where its features are strongest"
+    return [HeatMaps(heat, title)]
 
 
 def _pixel_gradients(model: Model, label: int, variables: Any, window: Array) -> list[HeatMaps]:

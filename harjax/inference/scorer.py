@@ -19,6 +19,7 @@ def window_scorer(network: nn.Module, variables: Any, sizes: Sequence[int], key:
 
 @dataclass(frozen=True)
 class _Scoring:
+    __name__ = "score"  # as profiles show it
     key: Hashable
     network: nn.Module = field(compare=False)
 

@@ -43,9 +43,7 @@ def widen_and_normalise(x: Array, kernel: Array, scale: Array, bias: Array, epsi
         return jnp.matmul(centred, kernels, precision="highest").reshape(*x.shape[:3], -1) + bias
     # As a convolution, into which oneDNN takes the bias and any ReLU6 that follows.
     layout = ("NHWC", "HWIO", "NHWC")
+    image = centred.reshape(x.shape)
     return (
-        lax.conv_general_dilated(
-            centred.reshape(x.shape), kernels[None], (1, 1), "VALID", None, None, layout, precision="highest"
-        )
-        + bias
+        lax.conv_general_dilated(image, kernels[None], (1, 1), "VALID", None, None, layout, precision="highest") + bias
     )

@@ -73,9 +73,8 @@ class DataMesh:
         return hash(self._mesh)
 
     def __str__(self) -> str:
-        return f"{self.size} x {self._mesh.devices[0].device_kind}" + (
-            f" of {self.hosts} hosts" if self.hosts > 1 else ""
-        )
+        hosts = f" of {self.hosts} hosts" if self.hosts > 1 else ""
+        return f"{self.size} x {self._mesh.devices[0].device_kind}{hosts}"
 
 
 def on_host(tree: Any) -> Any:

@@ -7,25 +7,21 @@ from flax import linen as nn
 from jax import Array
 from jax.typing import DTypeLike
 
-from harjax.pipeline.embeddings import Answer, Arrays, TrainingSet
+from harjax.pipeline.embeddings import Answer, Arrays
 from harjax.pipeline.kinds import register_classifier, register_encoder, register_features, register_head
-from harjax.pipeline.stages import Classifier, Encoder, Features, Head, Spec
+from harjax.pipeline.stages import Classifier, Encoder, Features, Head, Spec, Stage
 
 
 @register_encoder("none")
 class NoEncoder(Encoder):
     is_absent, uses_tuned_kernels, trains = True, True, False
-
-    def output_spec(self, given: Spec) -> Spec:
-        return given
+    output_spec = Stage.output_spec
 
 
 @register_features("none")
 class NoFeatures(Features):
     is_absent = on_device = has_mirror = True
-
-    def output_spec(self, given: Spec) -> Spec:
-        return given
+    output_spec = Stage.output_spec
 
 
 @register_head("none")
@@ -54,9 +50,6 @@ class NoClassifier(Classifier):
     """The head's own softmax answers."""
 
     is_absent = on_device = True
-
-    def fit_clips(self, training: TrainingSet) -> Arrays:
-        return {}
 
     def load(self, arrays: Arrays, classes: int) -> Answer:
         return lambda clip: clip.head_probabilities

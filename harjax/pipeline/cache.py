@@ -4,7 +4,7 @@ import functools
 import hashlib
 import itertools
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,7 @@ from harjax.errors import DamageError, HarjaxError, NoAnswerError
 from harjax.progress import note, progress_bar
 from harjax.video.clips import Clip, DescribedClip, LazyClip, SelectedClip
 
+Encode = Callable[[Iterable[np.ndarray]], Iterator[np.ndarray]]
 _BLOCK = 64  # a file holds whichever of this many consecutive rows have been asked for
 _BLOCKS_IN_MEMORY = 2048
 
@@ -34,15 +35,6 @@ class Description(NamedTuple):
     rows: np.ndarray
     mirrored: np.ndarray | None = None  # as many rows for its mirror image, if they cannot be had row by row
     speed: float = 0.0  # of its actor, in body heights a second
-
-
-@dataclass(frozen=True)
-class Request:
-    """Asks for the outputs of some of a clip's frames, or of its windows."""
-
-    key: str  # hexadecimal, and equal exactly when the clip's frames are
-    clip: Clip
-    frames: Iterable[int]
 
 
 @dataclass(frozen=True)
@@ -68,12 +60,16 @@ class FeatureCache:
             self._scratch = tempfile.TemporaryDirectory(prefix="harjax-features-")
         self._folder = Path(self._scratch.name) if key is None else cache_folder() / "features" / key
 
-    def fill(self, requests: Iterable[Request], encode: Callable[[Iterable[np.ndarray]], Iterator[np.ndarray]]) -> None:
-        """For a stage that takes a frame or a window at a time. It encodes those that no run has yet."""
+    def fill(self, wanted: Mapping[str, tuple[Clip, Iterable[int]]], encode: Encode) -> None:
+        """Encodes whichever of the `wanted` frames or windows no run has yet.
+
+        A clip's key is hexadecimal, and equal exactly when its frames are.
+        """
         folders: dict[Path, list[_Block]] = {}
-        for block in self._blocks(requests):
-            if (block := block.missing()).frames:
-                folders.setdefault(block.path.parent, []).append(block)
+        for key, (clip, frames) in wanted.items():
+            for number, some in _by_block(sorted(set(frames))):
+                if (block := _Block(self._path(key, number), clip, some).missing()).frames:
+                    folders.setdefault(block.path.parent, []).append(block)
         if not folders:
             return
         total = sum(len(block.frames) for blocks in folders.values() for block in blocks)
@@ -133,11 +129,6 @@ class FeatureCache:
         mirrored = SelectedClip(self.clip(key, total), range(length, total)) if total > length else None
         return DescribedClip(self.clip(key, length), mirrored, facts["speed"].item())
 
-    def _blocks(self, requests: Iterable[Request]) -> Iterator[_Block]:
-        for request in {request.key: request for request in requests}.values():  # copies of a video share a key
-            for number, frames in _by_block(sorted(set(request.frames))):
-                yield _Block(self._path(request.key, number), request.clip, frames)
-
     def _path(self, key: str, part: int | str) -> Path:
         return self._folder / key[0] / f"{key}-{part}.npz"
 
@@ -172,9 +163,7 @@ def _each_locked(folders: list[Path]) -> Iterator[Path]:
             note("Waiting for another process, which is filling the same cache.")
 
 
-def _encode_blocks(
-    wanted: Sequence[_Block], encode: Callable[..., Iterator[np.ndarray]], advance: Callable[..., None]
-) -> None:
+def _encode_blocks(wanted: Sequence[_Block], encode: Encode, advance: Callable[..., None]) -> None:
     # Another process may have done some while this one waited.
     blocks = [block for block in map(_Block.missing, wanted) if block.frames]
     if done := sum(len(block.frames) for block in wanted) - sum(len(block.frames) for block in blocks):

@@ -40,9 +40,8 @@ class TrainingSet:
 
     def stacked(self) -> tuple[np.ndarray, np.ndarray]:
         """All rows, and the label of each."""
-        return np.concatenate([each.rows for each in self.examples]), self._by_row(
-            [each.label for each in self.examples]
-        )
+        labels = self._by_row([each.label for each in self.examples])
+        return np.concatenate([each.rows for each in self.examples]), labels
 
     def groups(self) -> np.ndarray:
         """A number for each row."""

@@ -11,9 +11,9 @@ from harjax.data.records import PreparedClip
 from harjax.data.windows import Sampler, Window
 from harjax.errors import HarjaxError, NoAnswerError
 from harjax.ops.backend import resolve_dtype
-from harjax.pipeline.cache import Description, FeatureCache, Request, digest
+from harjax.pipeline.cache import Description, Encode, FeatureCache, digest
 from harjax.pipeline.config import PipelineConfig
-from harjax.pipeline.stages import Encode, Stage
+from harjax.pipeline.stages import Stage
 from harjax.video.clips import ArrayClip, Clip, DescribedClip, FramedClip, LazyClip, SelectedClip, mapped
 from harjax.video.subtraction import find_silhouettes
 from harjax.video.timing import resample_steady
@@ -43,30 +43,32 @@ class FixedStages:
 
     def of_clip(self, clip: Clip, stream: Stream = "frames") -> Clip:
         """Raises `NoAnswerError` if the clip gives a stage nothing to go on."""
-        units = self._units(self.pictures(clip, stream))
+        units = self._encoder_inputs(self.pictures(clip, stream))
         return self.of_encoded(mapped(units, self.encode) if self._is_encoded(stream) else units, stream)
 
     def of_encoded(self, encoded: Clip, stream: Stream = "frames") -> Clip:
         """The rest of `of_clip`, for a clip that has been through the encoder."""
         if self.config.features.is_absent:
             return self._at_rate(encoded)
-        rows, mirrored, speed = self._describe(encoded, stream)
-        return self._described(DescribedClip(ArrayClip(rows), None if mirrored is None else ArrayClip(mirrored), speed))
+        rows, mirrored, speed = self._extract(encoded, stream)
+        return self._with_mirror(
+            DescribedClip(ArrayClip(rows), None if mirrored is None else ArrayClip(mirrored), speed)
+        )
 
     def of_records(self, clips: Sequence[PreparedClip], size: int | None = None) -> Inputs:
         """`of_clip` through the feature cache. Pixels are not cached, and come at the `size` that is asked for."""
         if self.gives_pixels:
             framing = self.framing and self.framing.at_size(size or self.framing.size)
             return [FramedClip(clip, framing) if framing else clip for clip in clips]
-        encoded = self._cached_encodings(clips)
+        encoded = self._cached_encodings(clips) if self.config.is_frozen else list(map(self._encoder_inputs, clips))
         if self.config.features.is_absent:
             return list(map(self._at_rate, encoded))
         work = [
-            (digest(clip.identity), functools.partial(self._describe, each, clip.stream))
+            (digest(clip.identity), functools.partial(self._extract, each, clip.stream))
             for clip, each in zip(clips, encoded, strict=True)
         ]
         found = self._cache(self.config.features).described(work)
-        return [each if isinstance(each, NoAnswerError) else self._described(each) for each in found]
+        return [each if isinstance(each, NoAnswerError) else self._with_mirror(each) for each in found]
 
     def pictures(self, clip: Clip, stream: Stream) -> Clip:
         """The footage as the first stage sees it, before it is resized."""
@@ -106,16 +108,14 @@ class FixedStages:
         return sampler.count(round(length * sampler.fps / self.fps))
 
     def _frames_encoded(self, length: int) -> Sequence[int]:
-        frames = self.frames_at_rate(length)
-        return (
-            [frames[n] for n in self.frame_sampler.sampled(len(frames))] if self.config.features.is_absent else frames
-        )
+        frames, takes_all = self.frames_at_rate(length), not self.config.features.is_absent
+        return frames if takes_all else [frames[number] for number in self.frame_sampler.sampled(len(frames))]
 
     def _is_encoded(self, stream: Stream) -> bool:
         """Supplied keypoints, for one, stand in for the encoder that would find them."""
         return self.config.is_frozen and stream != self.specs["features"].stream
 
-    def _units(self, clip: Clip) -> Clip:
+    def _encoder_inputs(self, clip: Clip) -> Clip:
         """What the first stage takes at a time."""
         framed = FramedClip(clip, self.framing) if self.framing else clip
         if not self._encodes_windows:
@@ -128,16 +128,16 @@ class FixedStages:
         return encoded if self.rate == self.fps else SelectedClip(encoded, self.frames_at_rate(len(encoded)))
 
     def _cached_encodings(self, clips: Sequence[PreparedClip]) -> list[Clip]:
-        encoded, requests = list(map(self._units, clips)), {}
-        for place, (clip, units) in enumerate(zip(clips, encoded, strict=True)):
+        cache, wanted, encoded = self._cache(self.config.encoder), {}, []
+        for clip in clips:
+            units = self._encoder_inputs(clip)
             if self._is_encoded(clip.stream):
-                wanted = range(len(units)) if self._encodes_windows else self._frames_encoded(len(clip))
-                requests[place] = Request(digest(clip.identity), units, wanted)
-        if requests:
-            self.config.encoder.check_resolution(min(clips[place].short_side for place in requests))
-            (cache := self._cache(self.config.encoder)).fill(requests.values(), self.encode)
-            for place, request in requests.items():
-                encoded[place] = cache.clip(request.key, len(request.clip))
+                self.config.encoder.check_resolution(clip.short_side)
+                numbers = range(len(units)) if self._encodes_windows else self._frames_encoded(len(clip))
+                wanted[key := digest(clip.identity)] = units, numbers
+                units = cache.clip(key, len(units))
+            encoded.append(units)
+        cache.fill(wanted, self.encode)
         return encoded
 
     def _cache(self, last: Stage) -> FeatureCache:
@@ -153,7 +153,7 @@ class FixedStages:
             self._caches[last.table] = FeatureCache(digest(key) if is_versioned else None, len(self.output.shape) == 1)
         return self._caches[last.table]
 
-    def _describe(self, encoded: Clip, stream: Stream) -> Description:
+    def _extract(self, encoded: Clip, stream: Stream) -> Description:
         features, clip, given = self.config.features, self._at_rate(encoded), self.specs["features"]
         given = dataclasses.replace(given, steps=len(clip), stream=given.stream if self.config.is_frozen else stream)
         description = features.describe(clip, given)
@@ -163,15 +163,12 @@ class FixedStages:
             raise HarjaxError(f"{features} declares rows [steps, {declared}], and gives {list(rows.shape)}.")
         if not len(rows) or not np.isfinite(rows).all():
             raise NoAnswerError(f"its {features.kind} features are {'not finite' if len(rows) else 'empty'}")
-        if (
-            features.has_mirror
-            and description.mirrored is None
-            and np.shape(features.mirror(rows[0])) != rows.shape[1:]
-        ):
+        mirrors_rows = features.has_mirror and description.mirrored is None
+        if mirrors_rows and np.shape(features.mirror(rows[0])) != rows.shape[1:]:
             raise HarjaxError(f"The mirror of {features} must keep the shape of a row.")
         return description._replace(rows=rows)
 
-    def _described(self, found: DescribedClip) -> Clip:
+    def _with_mirror(self, found: DescribedClip) -> Clip:
         features, mirrored = self.config.features, found.mirrored
         if mirrored is None and features.has_mirror:
             mirrored = mapped(found.rows, functools.partial(map, features.mirror))

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -20,7 +19,7 @@ from pydantic import ConfigDict, TypeAdapter
 from harjax.data.index import Stream
 from harjax.errors import HarjaxError, changed_values
 from harjax.parallel.device_map import DeviceMap, batch_sizes, frames_at_once
-from harjax.pipeline.cache import Description
+from harjax.pipeline.cache import Description, Encode
 from harjax.pipeline.embeddings import Answer, Arrays, EmbeddedClip, TrainingSet
 from harjax.pipeline.tracing import EXAMPLES, Trace, bytecode, trace
 from harjax.pipeline.views import HeatMaps, Views
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
     from harjax.pipeline.fixed import FixedStages
 
 Scope = Literal["frame", "window", "clip"]
-Encode = Callable[[Iterable[np.ndarray]], Iterator[np.ndarray]]
 _TRACED_CLASSES = 7
 type_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
@@ -51,7 +49,7 @@ class Spec:
     def features(self, *shape: int, dtype: str = "float32", **more: Any) -> Spec:
         """The spec of features of that `shape` and `dtype` for each row."""
         more.setdefault("column_groups", None)
-        return dataclasses.replace(self, stream="features", shape=tuple(np.ravel(shape).tolist()), dtype=dtype, **more)
+        return replace(self, stream="features", shape=tuple(np.ravel(shape).tolist()), dtype=dtype, **more)
 
     def require(self, row: str) -> None:
         """Refuses any other `row`: "a vector", or "a picture", which may be a frame or a map of features."""
@@ -72,7 +70,8 @@ class Stage:
     version: ClassVar[int | None] = None
     on_device: ClassVar[bool] = False  # whether it is all JAX, so that it can be exported
     is_absent: ClassVar[bool] = False  # whether it is a placeholder that does nothing
-    warm_start_may_change: ClassVar[tuple[str, ...]] = ("dropout",)  # which a warm start may change
+    warm_start_may_change: ClassVar[tuple[str, ...]] = ("dropout",)  # names of settings
+    pinned_fields: ClassVar[tuple[str, ...]] = ()  # those of its fields that harjax fills, and that are no settings
 
     def output_spec(self, given: Spec) -> Spec:
         """What it gives. If it cannot take `given`, a `ValueError` says why, as "needs at least 8 frames"."""
@@ -107,7 +106,7 @@ class Stage:
     @classmethod
     def keys(cls) -> list[str]:
         """The names of its settings."""
-        return [field.name for field in dataclasses.fields(cls) if field.name != "backbone"]  # type: ignore[arg-type]
+        return [each.name for each in fields(cls) if each.name not in cls.pinned_fields]  # type: ignore[arg-type]
 
     @classmethod
     def parse(cls, settings: Mapping[str, Any]) -> Self:
@@ -122,7 +121,7 @@ class Stage:
     @property
     def settings(self) -> dict[str, Any]:
         """Its kind and its settings, as JSON."""
-        return {"kind": self.kind, **type_adapter(type(self)).dump_python(self, mode="json", exclude={"backbone"})}
+        return {"kind": self.kind} | type_adapter(type(self)).dump_python(self, mode="json", include={*self.keys()})
 
     def differences(self, other: Stage, ignored: Collection[str] = ()) -> list[str]:
         mine = {key: value for key, value in self.settings.items() if key not in ignored}
@@ -151,13 +150,13 @@ class NetworkStage(Stage):
         return _traced(self, given.steps, given.shape)
 
     def code(self, given: Spec) -> object:
-        return super().code(given) and self.traced(given).program
+        return None if type(self).__module__.startswith("harjax.") else self.traced(given).program
 
 
 class Encoder(NetworkStage):
     """Maps frames `[N, H, W, 3]` to `[N, F]`, or with the scope "window", `[B, T, H, W, 3]` to `[B, (steps,) F]`."""
 
-    table, scope = "encoder", "frame"
+    table, scope, pinned_fields = "encoder", "frame", ("backbone",)
     pretrained: ClassVar[bool] = False  # whether it starts from what `load` gives
     has_own_size: ClassVar[bool] = False  # whether its backbone gives `window.size` a default
     backbone: Any = None  # a record of its pretrained weights, which `pinned` finds and the run stores
@@ -196,9 +195,8 @@ class Encoder(NetworkStage):
     def runner(self, dtype: DTypeLike, variables: dict[str, Any], live: bool = False) -> Encode:
         """Encodes a stream of frames or windows on all devices. A `live` one has one small batch size."""
         most = max(1, frames_at_once(self.pretrained) // (8 if self.scope == "window" else 1))
-        return DeviceMap(
-            forward(self.build(dtype)), variables, [max(1, min(32, most // 2))] if live else batch_sizes(most)
-        )
+        sizes = [max(1, min(32, most // 2))] if live else batch_sizes(most)
+        return DeviceMap(forward(self.build(dtype)), variables, sizes)
 
     def heat_maps(self, intermediates: Mapping[str, Any]) -> list[HeatMaps]:
         """What `explain` shows of the values that its module sows. By default, any maps named "attention"."""

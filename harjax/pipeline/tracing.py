@@ -54,6 +54,13 @@ def trace(build: Callable[[], nn.Module], example: tuple[int, ...], name: str) -
         raise HarjaxError(f"{name} fails{where}, on an input of shape {[EXAMPLES, *example]}. {cause}.") from error
 
 
+def require_fit(module: nn.Module, variables: Any, size: int, problem: str) -> None:
+    try:
+        jax.eval_shape(module.apply, variables, jax.ShapeDtypeStruct((1, size, size, 3), "float32"))
+    except Exception as error:  # Flax has a class of its own for each misfit
+        raise HarjaxError(f"{problem}: {str(error).splitlines()[0][:200]}") from error
+
+
 def bytecode(value: Any) -> Any:
     """That of a user's class, with its constants and defaults. It is the same after a move or a new comment."""
     if isinstance(value, type):

@@ -3,7 +3,6 @@
 import html
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,32 +20,25 @@ _COLUMNS = ("start", "end", "label", "confidence", "reason")
 _TICKS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 86_400)  # seconds
 
 
-@dataclass(frozen=True)
-class WatchPaths:
-    out: Path | None
-    subtitles: Path | None
-    timeline: Path | None
-    csv: Path | None
-
-
 class WatchFiles:
     """Opened on `stack`, whose closing leaves each of them whole."""
 
-    def __init__(self, paths: WatchPaths, fps: float, stack: ExitStack) -> None:
+    def __init__(self, paths: Sequence[Path | None], fps: float, stack: ExitStack) -> None:
+        out, subtitles, timeline, csv = paths
         self._video = self._subtitles = self._table = None
         self._segments: list[Segment] | None = None
         self._fps, self._next = fps, 0  # the tick after the last picture
-        if paths.out:
-            writer = VideoWriter(paths.out, fps, VIDEO_FORMATS[paths.out.suffix.lower()])
+        if out:
+            writer = VideoWriter(out, fps, VIDEO_FORMATS[out.suffix.lower()])
             self._video = stack.enter_context(closing(writer))
-        if paths.subtitles:
-            self._subtitles = stack.enter_context(paths.subtitles.open("w", encoding="utf-8", buffering=1))
+        if subtitles:
+            self._subtitles = stack.enter_context(subtitles.open("w", encoding="utf-8", buffering=1))
             self._subtitles.write("WEBVTT\n")
-        if paths.csv:
-            self._table = stack.enter_context(closing(TableWriter(paths.csv, _COLUMNS)))
-        if paths.timeline:
+        if csv:
+            self._table = stack.enter_context(closing(TableWriter(csv, _COLUMNS)))
+        if timeline:
             self._segments = []
-            stack.callback(draw_timeline, self._segments, paths.timeline)
+            stack.callback(draw_timeline, self._segments, timeline)
 
     def add_segment(self, segment: Segment) -> None:
         if self._subtitles and segment.label is not None:

@@ -25,9 +25,8 @@ class DataReference(Record):
 
     def at(self, data: Path, run: Path) -> Self:
         relative = "" if address_of(data) else os.path.relpath(data.resolve(), run.resolve())
-        return self.model_copy(
-            update={"relative_path": relative, "absolute_path": address_of(data) or str(data.resolve())}
-        )
+        absolute = address_of(data) or str(data.resolve())
+        return self.model_copy(update={"relative_path": relative, "absolute_path": absolute})
 
     def is_source(self, index: Index) -> bool:
         """Whether this is the dataset that the run was trained on, as it was then or after updates."""
@@ -98,9 +97,8 @@ class Run(RecipeWork):
         mine, theirs = ({"--protocol": run.protocol, "--fold": run.fold} for run in (self, other))
         found = [*self.recipe.differences(other.recipe), *changed_values(mine, theirs)]
         if (self.parent and self.parent.sha256) != (other.parent and other.parent.sha256):
-            found.insert(
-                0, f"it began from the weights that {self.parent.path} had" if self.parent else "it had no --from"
-            )
+            origin = f"it began from the weights that {self.parent.path} had" if self.parent else "it had no --from"
+            found.insert(0, origin)
         if self.data.fingerprint != other.data.fingerprint:
             return [f"it was trained on other data, from {self.data.absolute_path}", *found]
         if not found and self.train != other.train:

@@ -64,9 +64,8 @@ class CheckpointWriter:
             for old in saved_steps(self._run)[:-_KEPT]:
                 _path(self._run, old).rename(staging / str(old))  # so that a kill leaves no half of it
         except Exception as error:  # Orbax raises many kinds, plain Exception among them
-            full = next(
-                (why for why in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)) if why in str(error)), None
-            )
+            reasons = map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+            full = next((why for why in reasons if why in str(error)), None)
             raise HarjaxError(
                 f"Cannot write the checkpoint {path}: {full or _cause(error)}. "
                 "Any earlier ones are kept, and the same command goes on."

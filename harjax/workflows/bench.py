@@ -50,9 +50,8 @@ def _workloads(pipeline: Pipeline) -> tuple[Inference, Training | None]:
     recipe, rng = pipeline.recipe, np.random.default_rng(0)
     variables, count = jax.device_get(pipeline.first_variables()), recipe.train.batch_size
     encodes = recipe.is_frozen and recipe.features.is_absent  # clip features are timed apart
-    scorer = window_scorer(
-        pipeline.network, join_frozen(variables), window_batch_sizes(pipeline.network, recipe.window.frames)
-    )
+    sizes = window_batch_sizes(pipeline.network, recipe.window.frames)
+    scorer = window_scorer(pipeline.network, join_frozen(variables), sizes)
 
     def random(shape: tuple[int, ...]) -> np.ndarray:
         levels = rng.integers(0, 256, (count, *shape), np.uint8)
@@ -91,10 +90,9 @@ def bench(
     note("Compiling and timing...")
     pipeline = Pipeline(resolved, _CLASSES if dataset is None else len(dataset.index.classes))
     inference, training = _workloads(pipeline)
-    timed: dict[str, Callable[[int], object]] = {
-        "inference": inference,
-        **({"training": training} if training else {}),
-    }
+    timed: dict[str, Callable[[int], object]] = {"inference": inference}
+    if training:
+        timed["training"] = training
     footage = _footage(resolved)
     if footage is not None:
         timed["features"] = lambda count: _describe(pipeline, footage, count)

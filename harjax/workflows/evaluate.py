@@ -105,11 +105,8 @@ def evaluate(
             answer = model.prediction(parts)
             guesses = np.concatenate([[-1] if isinstance(part, Exception) else part.argmax(1) for part in parts])
             right = int(np.sum(np.equal(guesses, info.classes.index(video.label))))
-            predictions.append(
-                ScoredVideo(
-                    video.name, video.label, answer.label, answer.probabilities, len(guesses), right, answer.reason
-                )
-            )
+            outcome = answer.label, answer.probabilities, len(guesses), right, answer.reason
+            predictions.append(ScoredVideo(video.name, video.label, *outcome))
             advance()
     predictions = hosts.joined(predictions)
     result = Evaluation(

@@ -54,18 +54,12 @@ class ScoreFiles:
             with replacing(self.csv) as partial, closing(TableWriter(partial, header)) as rows:
                 for each in result.predictions:
                     confidence = max(each.probabilities.values(), default=None)
-                    rows.write(
-                        [each.video, each.truth, each.label, confidence, each.reason, *each.probabilities.values()]
-                    )
+                    answer = each.label, confidence, each.reason
+                    rows.write([each.video, each.truth, *answer, *each.probabilities.values()])
         if self.report:
             title = f"{result.recipe} on {dataset.directory.resolve().name}"
-            write_page(
-                self.report,
-                title,
-                *_summary(result, folds),
-                *_details(result, runs),
-                *_mistakes(result, dataset, videos),
-            )
+            parts = *_summary(result, folds), *_details(result, runs), *_mistakes(result, dataset, videos)
+            write_page(self.report, title, *parts)
             note(f"The report is {self.report}")
 
 
@@ -107,16 +101,11 @@ def _details(result: Evaluation, runs: Sequence[Path]) -> Iterator[Content]:
         rows = (list(map(str, mistake)) for mistake in result.commonest_mistakes(15))
         yield from (tag("h2", "Commonest mistakes"), table(["Truth", "Taken for", "Videos"], rows))
     yield from (tag("h2", "By class"), scores.per_class(result), tag("h2", "Precision against recall"))
-    yield tag(
-        "p",
-        "Each class against the rest, worst first. Recall runs across and precision up, from 0 to 1.",
-        class_="aside",
-    )
+    guide = "Each class against the rest, worst first. Recall runs across and precision up, from 0 to 1."
+    yield tag("p", guide, class_="aside")
     truth = np.array([result.classes.index(each.truth) for each in result.predictions])
-    probabilities = np.array(
-        [[each.probabilities.get(name, 0) for name in result.classes] for each in result.predictions]
-    )
-    yield scores.precision_recall(truth, probabilities, result.classes)
+    answers = [[each.probabilities.get(name, 0) for name in result.classes] for each in result.predictions]
+    yield scores.precision_recall(truth, np.array(answers), result.classes)
 
 
 def _mistakes(result: Evaluation, dataset: Dataset, videos: Sequence[StoredVideo]) -> Iterator[Content]:

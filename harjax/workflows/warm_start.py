@@ -39,9 +39,7 @@ class WarmStart:
         path, own = self.record.path, self.recipe
         if not (own.trains and recipe.trains):
             idle = recipe.name if own.trains else "it"
-            raise HarjaxError(
-                f"Cannot start from {path}: {idle} trains no network, so there are no weights to pass on."
-            )
+            raise HarjaxError(f"Cannot start from {path}: {idle} trains no network, so there are no weights to take.")
         problems = own.encoder.warm_start_problems(recipe.encoder) + own.features.warm_start_problems(recipe.features)
         if not problems and not own.encoder.trains:
             problems = self._head_problems(recipe, dataset.index.classes)  # as the head is all that it learnt

@@ -8,7 +8,6 @@ from harjax.buckets import PathLike
 from harjax.errors import HarjaxError
 from harjax.inference.model import Model, load
 from harjax.inference.sources import Source
-from harjax.reports.watch_files import WatchPaths
 from harjax.video.encode import VIDEO_FORMATS
 from harjax.watching.scoring import WindowScorer
 from harjax.watching.segments import Segment
@@ -72,7 +71,7 @@ def watch(
         footage = Streamed(str(source), patience, model.run, scorer.grid.length, keeps_pictures=out is not None)
     else:
         footage = Recorded(source, fps, model.run)
-    return Watcher(model, scorer, footage, threshold).run(WatchPaths(*paths), stop)
+    return Watcher(model, scorer, footage, threshold).run(paths, stop)
 
 
 def usual_seconds(model: Model) -> float:

@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
 from typing import cast
 
 import numpy as np
 
 from harjax.inference.model import Model
 from harjax.progress import note
-from harjax.reports.watch_files import LEAST_GAP_SECONDS, WatchFiles, WatchPaths
+from harjax.reports.watch_files import LEAST_GAP_SECONDS, WatchFiles
 from harjax.watching.feed import Feed, Ticks
 from harjax.watching.scoring import WindowScorer
 from harjax.watching.segments import Cell, Segment, Segmenter, Smoother
@@ -30,7 +31,7 @@ class Watcher:
         self._reported = 0.0  # the last segment's end
         self._error: BaseException | None = None
 
-    def run(self, paths: WatchPaths, stop: Callable[[], bool]) -> Iterator[Segment]:
+    def run(self, paths: list[Path | None], stop: Callable[[], bool]) -> Iterator[Segment]:
         grid, footage, began = self._scorer.grid, self._footage, time.monotonic()
         note(f"Watching in windows of {grid.length / self._fps:.2f} s, every {grid.hop / self._fps:.2f} s.")
         ticks = footage.ticks(self._scorer.prepare, self._halt)

@@ -9,6 +9,7 @@ import pytest
 import harjax
 from harjax.cli import output
 from harjax.data_builders import PUBLISHED
+from harjax.metrics import score
 from harjax.runs.recipe_files import load_recipe, shipped_recipes
 from tests.support import CLASSES, ROOT, TINY, numbered, set_options, write_video
 
@@ -45,7 +46,8 @@ def test_version(cli):
 def test_many_classes_show_the_commonest_mistakes(capsys):
     confusion = 9 * np.eye(101, dtype=int)
     confusion[3, 7], confusion[50, 2] = 2, 5
-    output._print_confusion([f"c{number}" for number in range(101)], confusion.tolist())
+    truth, answers = np.argwhere(confusion).repeat(confusion[confusion > 0], axis=0).T
+    output._print_confusion(score(truth, np.eye(101)[answers], [f"c{number}" for number in range(101)]))
     assert [line.split() for line in capsys.readouterr().out.splitlines()[2:]] == [
         ["c50", "as", "c2", "5"],
         ["c3", "as", "c7", "2"],

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from harjax import HarjaxError
-from harjax.pipeline.cache import FeatureCache, Request
+from harjax.pipeline.cache import FeatureCache
 from harjax.video.clips import ArrayClip
 
 
@@ -26,22 +26,19 @@ class Encoder:
 
 def requests(frames, videos=20):
     clips = [ArrayClip(np.float32(1000 * video + np.arange(200))[:, None]) for video in range(videos)]
-    return [Request(f"{video:04x}"[::-1], clip, frames) for video, clip in enumerate(clips)]
+    return {f"{video:04x}"[::-1]: (clip, frames) for video, clip in enumerate(clips)}
 
 
 def fill_and_check(wanted, encoder):
     cache = FeatureCache("encoder")
     cache.fill(wanted, encoder)
-    for request in wanted:
-        frames = sorted(request.frames)
-        np.testing.assert_array_equal(
-            list(cache.clip(request.key, 200).read(frames)), 2 * np.array([*request.clip.read(frames)])
-        )
+    for key, (clip, frames) in wanted.items():
+        np.testing.assert_array_equal(list(cache.clip(key, 200).read(frames)), 2 * np.array([*clip.read(frames)]))
     return sorted(encoder.seen)
 
 
 def test_only_frames_that_are_asked_for_and_absent_are_encoded(cache):
-    assert fill_and_check(requests([3, 3, 64, 199], 1) * 2, Encoder()) == [3, 64, 199]
+    assert fill_and_check(requests([3, 3, 64, 199], 1), Encoder()) == [3, 64, 199]
     assert fill_and_check(requests([2, 3, 63, 199], 2), Encoder()) == [2, 63, 1002, 1003, 1063, 1199]
     assert fill_and_check(requests([2, 3, 63, 64, 199], 1), Encoder()) == []
     assert cache.stat().st_mode & 0o077 == 0
@@ -83,11 +80,11 @@ def test_two_runs_share_the_work():
 
 
 def test_a_cache_that_is_cleared_or_cannot_be_written_is_explained(cache):
-    features, (request,) = FeatureCache("encoder"), requests([0], 1)
-    features.fill([request], Encoder())
+    features, wanted = FeatureCache("encoder"), requests([0], 1)
+    features.fill(wanted, Encoder())
     shutil.rmtree(cache)
     with pytest.raises(HarjaxError, match="cleared while in use"):
-        list(features.clip(request.key, 200).read([0]))
+        list(features.clip("0000", 200).read([0]))
     cache.touch()
     with pytest.raises(HarjaxError, match="HARJAX_CACHE"):
-        features.fill([request], Encoder())
+        features.fill(wanted, Encoder())

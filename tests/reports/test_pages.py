@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score
 
 import harjax
 from harjax.errors import HarjaxError
-from harjax.reports.watch_files import WatchFiles, WatchPaths
+from harjax.reports.watch_files import WatchFiles
 from harjax.watching.segments import Segment
 from harjax.workflows.compare import mcnemar
 from tests.scenes import keypoints
@@ -71,7 +71,7 @@ def test_names_stay_text_in_tables_and_subtitles(awkward, tmp_path):
     assert {row[1] for row in rows} == set(header[5:])
     assert not any(cell.startswith("=") for row in rows for cell in row)
     with ExitStack() as stack:
-        files = WatchFiles(WatchPaths(None, tmp_path / "s.vtt", tmp_path / "t.png", tmp_path / "s.csv"), 25, stack)
+        files = WatchFiles([None, tmp_path / "s.vtt", tmp_path / "t.png", tmp_path / "s.csv"], 25, stack)
         for number, label in enumerate([*NAMES, "a\n\nb", None]):
             files.add_segment(Segment(number * 3599.9996, (number + 1) * 3599.9996, label, 0.9, None, {}))
     cues = [cue.splitlines() for cue in (tmp_path / "s.vtt").read_text().split("\n\n")[1:]]

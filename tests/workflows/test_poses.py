@@ -68,7 +68,7 @@ def test_each_frame_is_estimated_once_unless_keypoints_lie_beside_its_video(tmp_
     monkeypatch.setattr(
         PoseEstimator, "__call__", lambda _, frames: (asked.append(n) or padded(known[n]) for n in numbers_in(frames))
     )
-    encoder._note_coarse.cache_clear()
+    encoder.PoseEncoder.check_resolution.cache_clear()
     result = harjax.crossval(
         "pose_svm", tmp_path / "data", tmp_path / "folds", protocol="by-video:3", overrides={"encoder.height": 512}
     )

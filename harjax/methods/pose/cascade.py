@@ -77,11 +77,8 @@ class SVMCascade(Classifier):
         standard, found = (rows - arrays["mean"]) * arrays["gain"], []
         for stage in _in_order(arrays):
             x, support, gamma = standard[:, stage["columns"]], stage["support"], arrays["scale"] / len(stage["columns"])
-            kernel = (
-                np.exp(-gamma * cdist(x, support, "sqeuclidean"))
-                if self.kernel == "rbf"
-                else np.tanh(gamma * x @ support.T)
-            )
+            is_rbf = self.kernel == "rbf"
+            kernel = np.exp(-gamma * cdist(x, support, "sqeuclidean")) if is_rbf else np.tanh(gamma * x @ support.T)
             found.append(kernel @ stage["weights"] + stage["intercept"])
         return np.stack(found, axis=1)
 
@@ -140,9 +137,8 @@ class _BinarySVM:
     def _fit(self, chosen: np.ndarray, columns: np.ndarray, scale: float) -> "SVC":
         from sklearn.svm import SVC  # slow to import, and needed only to fit
 
-        svm = SVC(
-            C=self._settings.cost, kernel=self._settings.kernel, gamma=scale / len(columns), class_weight="balanced"
-        )
+        cost, kernel = self._settings.cost, self._settings.kernel
+        svm = SVC(C=cost, kernel=kernel, gamma=scale / len(columns), class_weight="balanced")
         return svm.fit(self._rows[np.ix_(chosen, columns)], self._is_class[chosen])
 
 

@@ -5,13 +5,12 @@ import functools
 import re
 from typing import Any, Literal
 
-import jax
 import numpy as np
 from flax import linen as nn
 from jax.typing import DTypeLike
 
 from harjax.data.index import Stream
-from harjax.errors import HarjaxError, require_positive
+from harjax.errors import require_positive
 from harjax.methods.pose import weights
 from harjax.methods.pose.estimator import PoseEstimator
 from harjax.methods.pose.explanation import pose_views
@@ -21,7 +20,7 @@ from harjax.ops.backend import platform
 from harjax.parallel.device_map import DeviceMap
 from harjax.pipeline.kinds import register_encoder
 from harjax.pipeline.stages import Encoder, Spec, forward
-from harjax.pipeline.tracing import Trace
+from harjax.pipeline.tracing import require_fit
 from harjax.progress import note
 from harjax.video.skeleton import JOINTS, MOST_PEOPLE
 
@@ -62,17 +61,19 @@ class PoseEncoder(Encoder):
         skeletons = given.features(MOST_PEOPLE, JOINTS, 3, rate=min(given.rate, self.rate))
         return dataclasses.replace(skeletons, stream="keypoints")
 
-    def traced(self, given: Spec) -> Trace:
-        return super().traced(dataclasses.replace(given, shape=(16, 16, 3)))  # it ignores window.size
-
     def framing(self, size: int) -> None:
         return None
 
     def cache_key(self, dtype: np.dtype) -> object:
         return self.network, self.weights_sha256, self.height, dtype.name if self.network == "vgg" else None
 
+    @functools.cache  # noqa: B019  so that it is said once
     def check_resolution(self, short_side: int) -> None:
-        _note_coarse(self.height, short_side)
+        if (height := self.height) > short_side:
+            note(
+                f"encoder.height is {height}, but the records are capped at a short side of {short_side}, so small "
+                f"people gain little. To keep their detail: harjax prepare ... --short-side {height} --update"
+            )
 
     def build(self, dtype: DTypeLike) -> nn.Module:
         return LightPose() if self.network == "light" else VGGPose(dtype)
@@ -80,22 +81,9 @@ class PoseEncoder(Encoder):
     def load(self, dtype: DTypeLike) -> dict[str, Any]:
         read = weights.light_parameters if self.network == "light" else weights.vgg_parameters
         variables = {"params": read(self.weights_sha256)}
-        try:
-            jax.eval_shape(self.build(dtype).apply, variables, np.zeros((1, 16, 16, 3)))
-        except Exception as error:  # Flax has a class of its own for each misfit
-            cause = str(error).splitlines()[0][:200]
-            raise HarjaxError(f"These are not weights of the {self.network} pose network: {cause}") from error
+        require_fit(self.build(dtype), variables, 16, f"These are not weights of the {self.network} pose network")
         return variables
 
     def runner(self, dtype: DTypeLike, variables: dict[str, Any], live: bool = False) -> PoseEstimator:
         network = DeviceMap(_forward(self.build(dtype)), variables, [1 if platform() == "cpu" else 8])
         return PoseEstimator(network, self.height)
-
-
-@functools.cache
-def _note_coarse(height: int, short_side: int) -> None:
-    if height > short_side:
-        note(
-            f"encoder.height is {height}, but the records are capped at a short side of {short_side}, so small people "
-            f"gain little. To keep their detail: harjax prepare ... --short-side {height} --update"
-        )

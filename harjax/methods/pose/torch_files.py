@@ -11,6 +11,7 @@ import numpy as np
 
 from harjax.errors import HarjaxError
 
+_DAMAGE = (pickle.UnpicklingError, zipfile.BadZipFile, EOFError, LookupError, ValueError, TypeError, AttributeError)
 _STORAGES = {"FloatStorage": "<f4", "HalfStorage": "<f2", "DoubleStorage": "<f8", "LongStorage": "<i8"}
 
 
@@ -53,15 +54,7 @@ def read_tensors(path: Path) -> dict[str, np.ndarray]:
             file.seek(0)
             tensors, storages = (_read_zip if is_zip else _read_stream)(file)
         return {name: _values(tensor, storages[tensor.storage]) for name, tensor in tensors.items()}
-    except (
-        pickle.UnpicklingError,
-        zipfile.BadZipFile,
-        EOFError,
-        LookupError,
-        ValueError,
-        TypeError,
-        AttributeError,
-    ) as error:
+    except _DAMAGE as error:
         raise HarjaxError(f"Cannot read {path} as PyTorch weights: {error}.") from error
 
 

@@ -11,10 +11,11 @@ import numpy as np
 from flax import linen as nn
 from jax.typing import DTypeLike
 
-from harjax.errors import HarjaxError, require_positive
+from harjax.errors import require_positive
 from harjax.methods.pretrained.backbone import Backbone
 from harjax.pipeline.kinds import register_encoder
 from harjax.pipeline.stages import Encoder, Spec, Stage
+from harjax.pipeline.tracing import require_fit
 from harjax.pipeline.views import HeatMaps
 from harjax.video.framing import Framing
 
@@ -105,7 +106,7 @@ class PretrainedEncoder(Encoder):
         return self._found.architecture.build(dtype, self.output == "logits", self.train_blocks, self.remat)
 
     def heat_maps(self, intermediates: Mapping[str, Any]) -> list[HeatMaps]:
-        return self._found.reader.heat_maps(intermediates, self._found.architecture)
+        return self._found.reader.heat_maps(intermediates, self._found.architecture) if intermediates else []
 
     def is_frozen(self, layer: str) -> bool:
         """Fine-tuning trains the last blocks, and all that follows them."""
@@ -116,11 +117,8 @@ class PretrainedEncoder(Encoder):
         params, size = self._found.parameters(), self._found.framing.size
         if self.output != "logits":
             params.pop("classifier", None)
-        try:
-            jax.eval_shape(self.build(dtype).apply, {"params": params}, np.zeros((1, size, size, 3)))
-        except Exception as error:  # Flax has a class of its own for each misfit
-            cause = str(error).splitlines()[0][:200]
-            raise HarjaxError(f"The weights of {self._found.source} do not fit its config.json: {cause}") from error
+        problem = f"The weights of {self._found.source} do not fit its config.json"
+        require_fit(self.build(dtype), {"params": params}, size, problem)
 
         def as_used(path: tuple[Any, ...], leaf: np.ndarray) -> np.ndarray:
             """A frozen kernel is cast once, here, and not again in every call."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from harjax.methods.pretrained.files import ModelFiles
 from harjax.models.resnet import ResNetArchitecture
-from harjax.pipeline.views import HeatMaps
 from harjax.video.framing import Framing
 
 # Variants such as resnet50d have other stems and shortcuts.
@@ -52,8 +51,3 @@ def parameters(tensors: Mapping[str, np.ndarray], architecture: ResNetArchitectu
     if architecture.labels:
         params["classifier"] = {"kernel": tensors["fc.weight"].T, "bias": tensors["fc.bias"]}
     return params
-
-
-def heat_maps(intermediates: Mapping[str, Any], architecture: ResNetArchitecture) -> list[HeatMaps]:
-    """It has no attention."""
-    return []
