@@ -1,20 +1,15 @@
 """The SVM cascade of Ahmed, Yousaf and Yasin (2021). scikit-learn fits it, and plain arrays answer."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.spatial.distance import cdist
-from scipy.special import expit
+import scipy
 
 from harjax.errors import require_positive
 from harjax.pipeline.embeddings import Answer, Arrays, EmbeddedClip, TrainingSet, standardiser
 from harjax.pipeline.kinds import register_classifier
 from harjax.pipeline.stages import Classifier, Spec
 from harjax.progress import note
-
-if TYPE_CHECKING:
-    from sklearn.svm import SVC
 
 _INNER_FOLDS = 3
 
@@ -63,7 +58,8 @@ class SVMCascade(Classifier):
     def load(self, arrays: Arrays, classes: int) -> Answer:
         def probabilities(rows: np.ndarray) -> np.ndarray:
             slopes, offsets = np.array([stage["platt"] for stage in _in_order(arrays)]).T
-            stops = np.pad(expit(slopes * self.decisions(arrays, rows) + offsets), ((0, 0), (0, 1)), constant_values=1)
+            stops = scipy.special.expit(slopes * self.decisions(arrays, rows) + offsets)
+            stops = np.pad(stops, ((0, 0), (0, 1)), constant_values=1)
             reaches = np.cumprod(np.pad(1 - stops[:, :-1], ((0, 0), (1, 0)), constant_values=1), axis=1)
             return stops * reaches @ np.eye(classes)[arrays["order"]]
 
@@ -77,8 +73,10 @@ class SVMCascade(Classifier):
         standard, found = (rows - arrays["mean"]) * arrays["gain"], []
         for stage in _in_order(arrays):
             x, support, gamma = standard[:, stage["columns"]], stage["support"], arrays["scale"] / len(stage["columns"])
-            is_rbf = self.kernel == "rbf"
-            kernel = np.exp(-gamma * cdist(x, support, "sqeuclidean")) if is_rbf else np.tanh(gamma * x @ support.T)
+            if self.kernel == "rbf":
+                kernel = np.exp(-gamma * scipy.spatial.distance.cdist(x, support, "sqeuclidean"))
+            else:
+                kernel = np.tanh(gamma * x @ support.T)
             found.append(kernel @ stage["weights"] + stage["intercept"])
         return np.stack(found, axis=1)
 
@@ -134,7 +132,7 @@ class _BinarySVM:
         ]
         return np.concatenate(decisions), np.concatenate([self._is_class[held] for _, held in sides])
 
-    def _fit(self, chosen: np.ndarray, columns: np.ndarray, scale: float) -> "SVC":
+    def _fit(self, chosen: np.ndarray, columns: np.ndarray, scale: float) -> Any:
         from sklearn.svm import SVC  # slow to import, and needed only to fit
 
         cost, kernel = self._settings.cost, self._settings.kernel
@@ -148,7 +146,7 @@ def _platt(decisions: np.ndarray, is_class: np.ndarray) -> np.ndarray:
 
     def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
         logits = line[0] * decisions + line[1]
-        errors = expit(logits) - targets
+        errors = scipy.special.expit(logits) - targets
         return np.sum(np.logaddexp(0, logits) - targets * logits), np.array([errors @ decisions, errors.sum()])
 
-    return minimize(loss, [1.0, 0.0], jac=True, bounds=[(0.1, None), (None, None)]).x
+    return scipy.optimize.minimize(loss, [1.0, 0.0], jac=True, bounds=[(0.1, None), (None, None)]).x

@@ -5,7 +5,7 @@ import math
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from harjax.video.skeleton import JOINTS, LEAST_CONFIDENCE, LIMBS
 
@@ -80,7 +80,7 @@ def _refinement() -> np.ndarray:
     cells = len(_CELLS)
     fine = cv2.resize(np.eye(cells), (cells, _UPSAMPLING * cells), interpolation=cv2.INTER_CUBIC)
     middle = len(fine) // 2
-    return gaussian_filter1d(fine, _SIGMA, axis=0)[middle - _UPSAMPLING : middle + _UPSAMPLING]
+    return scipy.ndimage.gaussian_filter1d(fine, _SIGMA, axis=0)[middle - _UPSAMPLING : middle + _UPSAMPLING]
 
 
 def _affinities(peaks: list[np.ndarray], fields: np.ndarray) -> list[np.ndarray]:

@@ -1,14 +1,13 @@
 """Each frame's skeletons to the two people who move most, followed through the clip and smoothed."""
 
 import functools
+import importlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import distance_transform_edt
-from scipy.optimize import linear_sum_assignment
-from scipy.signal import savgol_filter
 
 from harjax.errors import NoAnswerError, require_frames
 from harjax.video.skeleton import JOINTS, LEFT, RIGHT
@@ -58,6 +57,7 @@ class _Track:
 
 def track(skeletons: Iterable[np.ndarray]) -> Tracks:
     """Raises `NoAnswerError` if nobody stays for a few frames."""
+    importlib.import_module("scipy.signal")  # with the other submodules, so that threads never load two at once
     people = [frame[np.isfinite(frame[..., 0]).any(1), :, :2] for frame in skeletons]
     require_frames(len(people), _LEAST_FRAMES)
     lasting = [
@@ -83,7 +83,7 @@ def _follow(people: list[np.ndarray]) -> list[_Track]:
     for frame, present in enumerate(people):
         recent = [each for each in recent if frame - each.frames[-1] <= _MEMORY + 1]
         jumps = _jumps(np.reshape([each.joints[-1] for each in recent], (-1, JOINTS, 2)), present)
-        pairs = zip(*linear_sum_assignment(np.minimum(jumps, _FURTHEST_JUMP)), strict=True)
+        pairs = zip(*scipy.optimize.linear_sum_assignment(np.minimum(jumps, _FURTHEST_JUMP)), strict=True)
         owners = {new: recent[old] for old, new in pairs if jumps[old, new] < _FURTHEST_JUMP}
         for new, joints in enumerate(present):
             if new not in owners:
@@ -123,7 +123,7 @@ def _smoothed(track: _Track) -> np.ndarray:
     for joint in places.swapaxes(0, 1):
         if (is_missing := np.isnan(joint[:, 0])).all():
             continue
-        _, (nearest,) = distance_transform_edt(is_missing, return_indices=True)
+        _, (nearest,) = scipy.ndimage.distance_transform_edt(is_missing, return_indices=True)
         for gap in _runs(is_missing):
             if gap.stop - gap.start <= _MEMORY:
                 joint[gap] = joint[nearest[gap]]
@@ -143,7 +143,7 @@ def savitzky_golay(series: np.ndarray) -> np.ndarray:
 
 @functools.cache
 def _weights(length: int) -> np.ndarray:
-    return savgol_filter(np.eye(length), length, _ORDER, axis=0)
+    return scipy.signal.savgol_filter(np.eye(length), length, _ORDER, axis=0)
 
 
 def _trimmed(places: np.ndarray) -> Tracks:

@@ -8,8 +8,8 @@ import cv2
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
-from scipy.ndimage import distance_transform_edt, uniform_filter1d
 
 from harjax.models.motion_history import DURATION, motion_history
 from harjax.video.clips import Clip
@@ -34,7 +34,7 @@ class Course:
         measures = np.array([(cv2.countNonZero(mask), *cv2.boundingRect(mask)) for mask in pictures], float)
         areas = measures[:, 0]
         is_seen = areas >= _LEAST_AREA * np.median(areas[areas >= areas.max() / 10])
-        _, (nearest,) = distance_transform_edt(~is_seen, return_indices=True)
+        _, (nearest,) = scipy.ndimage.distance_transform_edt(~is_seen, return_indices=True)
         _, left, top, width, height = measures[nearest].T
         squares = np.stack([top + height / 2, left + width / 2, _MARGIN * np.maximum(width, height)], 1)
 
@@ -43,7 +43,7 @@ class Course:
         steps = []
         for visit in (slice(visit[0], visit[-1] + 1) for visit in visits):
             is_kept[visit] = True
-            squares[visit] = uniform_filter1d(squares[visit], _SMOOTHING, axis=0, mode="nearest")
+            squares[visit] = scipy.ndimage.uniform_filter1d(squares[visit], _SMOOTHING, axis=0, mode="nearest")
             steps.append(np.diff(squares[visit, 1]))
         pixels_a_frame = sum(abs(each.sum()) for each in steps) / max(1, sum(map(len, steps)))
         return cls(is_kept, squares, float(pixels_a_frame * fps / np.median(height[is_seen])))

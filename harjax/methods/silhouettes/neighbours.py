@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from harjax.errors import require_positive, require_share
 from harjax.ops.distances import Distance, RowGallery, SequenceGallery
@@ -79,7 +79,7 @@ class _Gallery:
         distances, places = self._windows.nearest(rows, self.settings.neighbours, is_allowed.repeat(self.lengths))
         ballots = np.eye(self.classes)[self.labels.repeat(self.lengths)[places]]
         # Near votes count for a hair more, so that a tie does not go to the first class in the alphabet.
-        nearness = softmax(-distances / distances.mean().clip(1e-12), axis=None) * len(rows)
+        nearness = scipy.special.softmax(-distances / distances.mean().clip(1e-12), axis=None) * len(rows)
         shares = np.einsum("nk,nkc->nc", 1 / places.shape[1] + 1e-6 * nearness, ballots)
         return shares / shares.sum() * len(rows)
 
@@ -88,7 +88,7 @@ class _Gallery:
         by_class = np.full(self.classes, np.inf)
         for label in np.unique(self.labels):
             by_class[label] = np.sort(distances[self.labels == label])[: self.settings.neighbours].mean()
-        return softmax(-_SHARPNESS * np.log(by_class.clip(1e-12)))
+        return scipy.special.softmax(-_SHARPNESS * np.log(by_class.clip(1e-12)))
 
     def _passes_gate(self, speed: float) -> np.ndarray:
         """By class. Each has a Gaussian over its clips' speeds, and the likeliest always passes."""
@@ -99,7 +99,7 @@ class _Gallery:
             speeds = self.speeds[self.labels == label]
             deviation = max(speeds.std(), _LEAST_DEVIATION)
             likelihood[label] = -(((speed - speeds.mean()) / deviation) ** 2) / 2 - np.log(deviation)
-        return (softmax(likelihood) > _GATE) | (likelihood == likelihood.max())
+        return (scipy.special.softmax(likelihood) > _GATE) | (likelihood == likelihood.max())
 
     @functools.cached_property
     def _sequences(self) -> list[np.ndarray]:
