@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 from harjax.errors import require_positive
 from harjax.models.layers import dense, normalise_pixels
 from harjax.ops.attention import plain_attention
-from harjax.ops.layers import ParallelBottlenecks, StridedConvReLU, as_tokens
+from harjax.ops.layers import ParallelResiduals, StridedConvReLU, as_tokens
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class InBRwSA(nn.Module):
         settings, x = self.settings, normalise_pixels(frames).astype(self.dtype)
         for stage, width in enumerate(settings.widths, start=1):
             x = StridedConvReLU(width, name=f"halving{stage}")(x, train=train)
-            paths = ParallelBottlenecks(settings.paths, settings.expansion, settings.groups, name=f"block{stage}")
-            x = (x + paths(x, train=train)).astype(self.dtype)
+            block = ParallelResiduals(settings.paths, settings.expansion, settings.groups, name=f"block{stage}")
+            x = block(x, train=train)
         places = as_tokens(x)
         if settings.attention == "after_pooling":  # one token attends only to itself, so this is an affine layer
             places = places.mean(1, keepdims=True)

@@ -64,8 +64,8 @@ class StridedConvReLU(nn.Module):
         return nn.relu(norm(halving_conv3x3(x, kernel.astype(x.dtype)) + bias)).astype(x.dtype)
 
 
-class ParallelBottlenecks(nn.Module):
-    """The sum of `paths` paths, each of a 1x1 convolution, ReLU, a grouped 3x3 one, ReLU and a 1x1 one."""
+class ParallelResiduals(nn.Module):
+    """Its input plus `paths` paths, each of a 1x1 convolution, ReLU, a grouped 3x3 one, ReLU and a 1x1 one."""
 
     paths: int = 6
     expansion: int = 1
@@ -81,7 +81,8 @@ class ParallelBottlenecks(nn.Module):
         project = self.param("project_kernel", nn.initializers.normal(0.5 / math.sqrt(hidden)), (hidden, width))
         project_biases = self.param("project_bias", _ZEROS, (self.paths, width))
         kernels = [kernel.astype(x.dtype) for kernel in (expand[0], mix[0], project)]
-        return inverted_bottleneck(x, kernels, (expand[1], mix[1]), train) + project_biases.sum(0)
+        paths = inverted_bottleneck(x, kernels, (expand[1], mix[1]), train) + project_biases.sum(0)
+        return (x + paths).astype(x.dtype)
 
 
 class Conv3DPool(nn.Module):

@@ -8,7 +8,7 @@ import pytest
 from harjax.models import InBRwSA, InBRwSASettings
 from harjax.models.inbrwsa import SelfAttention
 from harjax.ops.backend import tuned_jit
-from harjax.ops.layers import ParallelBottlenecks
+from harjax.ops.layers import ParallelResiduals
 from harjax.pipeline.pipeline import Pipeline
 from harjax.runs.recipe_files import load_recipe
 
@@ -28,11 +28,11 @@ def test_the_papers_parameter_count(name):
 @pytest.mark.parametrize(("expansion", "groups", "train"), [(1, 8, False), (1, 8, True), (2, 2, True)])
 def test_the_fused_block_equals_six_separate_paths(expansion, groups, train):
     x = np.float32(np.random.default_rng(1).normal(size=(2, 5, 4, 16)))
-    block = ParallelBottlenecks(6, expansion, groups)
+    block = ParallelResiduals(6, expansion, groups)
 
     def separate(variables, x):
         weights = variables["params"]
-        total = 0
+        total = x
         for path in range(6):
             own = slice(path * 16 * expansion, (path + 1) * 16 * expansion)
             h = jax.nn.relu(x @ weights["expand_kernel"][:, own] + weights["expand_bias"][own])
