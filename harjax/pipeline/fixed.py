@@ -164,14 +164,14 @@ class FixedStages:
         if not len(rows) or not np.isfinite(rows).all():
             raise NoAnswerError(f"its {features.kind} features are {'not finite' if len(rows) else 'empty'}")
         mirrors_rows = features.has_mirror and description.mirrored is None
-        if mirrors_rows and np.shape(features.mirror(rows[0])) != rows.shape[1:]:
+        if mirrors_rows and np.shape(features.mirror(rows[0].copy())) != rows.shape[1:]:
             raise HarjaxError(f"The mirror of {features} must keep the shape of a row.")
         return description._replace(rows=rows)
 
     def _with_mirror(self, found: DescribedClip) -> Clip:
         features, mirrored = self.config.features, found.mirrored
         if mirrored is None and features.has_mirror:
-            mirrored = mapped(found.rows, functools.partial(map, features.mirror))
+            mirrored = mapped(found.rows, lambda rows: (features.mirror(row.copy()) for row in rows))
         return DescribedClip(found.rows, mirrored, found.speed)
 
 

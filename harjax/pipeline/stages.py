@@ -293,7 +293,7 @@ class Classifier(Stage):
         """Gives the function that answers for a clip."""
 
         def answer(clip: EmbeddedClip) -> np.ndarray:
-            found = np.asarray(self.probabilities(arrays, clip.rows, classes))
+            found = np.asarray(self.probabilities(arrays, clip.rows.copy(), classes))
             is_distribution = found.ndim == 2 and (found >= 0).all() and np.allclose(found.sum(1), 1, atol=1e-3)
             if found.shape != (len(clip.rows), classes) or not is_distribution:
                 raise HarjaxError(f"{self} must give probabilities [{len(clip.rows)}, {classes}] whose rows sum to 1.")

@@ -24,6 +24,7 @@ from harjax.pipeline.stages import Encoder
 from harjax.pipeline.tracing import bytecode
 from harjax.runs.recipe_files import load_recipe, parse_override, recipe_text
 from harjax.training.checkpoints import saved_steps
+from harjax.video.clips import ArrayClip
 from tests.support import CLASSES, ROOT, python, tinted
 
 SMALL = {"window.frames": 4, "window.size": 16, "train.epochs": 12, "train.batch_size": 4, "train.dtype": "float32"}
@@ -315,3 +316,20 @@ for sys.argv in (["harjax", "recipes", "mine.toml"], ["harjax", "evaluate", "."]
     assert "The plugin absent failed to load" in printed
     assert "needs the encoder.kind 'trap', which is not registered" in printed
     assert "imported" not in printed
+
+
+def test_a_mirror_that_works_in_place_leaves_the_clip_alone():
+    @harjax.register_features("in_place")
+    class InPlace(harjax.Features):
+        def output_spec(self, given):
+            return given.features(3)
+
+        def __call__(self, frames):
+            return frames.mean((1, 2))
+
+        def mirror(self, row):
+            return np.negative(row, out=row)
+
+    fixed = Pipeline(load_recipe("hor", {"features.kind": "in_place"}), 2).fixed
+    clip = fixed.of_clip(ArrayClip(np.ones((2, 64, 64, 3), np.uint8)))
+    assert [np.sum(list(each.read([0, 1]))) for each in (clip.mirrored, clip)] == [-6, 6]
