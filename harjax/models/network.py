@@ -52,8 +52,11 @@ class ActionNetwork(nn.Module):
 
 def join_frozen(variables: dict[str, Any]) -> dict[str, Any]:
     """Puts the collection "frozen", parameters that do not train, back among the others for `apply`."""
-    params = unflatten_dict(flatten_dict(variables.get("frozen", {})) | flatten_dict(variables["params"]))
-    return without_frozen(variables) | {"params": params}
+    return without_frozen(variables) | {"params": merged(variables.get("frozen", {}), variables["params"])}
+
+
+def merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    return unflatten_dict(flatten_dict(under) | flatten_dict(over))
 
 
 def without_frozen(variables: dict[str, Any]) -> dict[str, Any]:

@@ -23,8 +23,8 @@ def recur(cell: Cell, start: Carry, inputs: Array, kernel: Array, bias: Array) -
     The state's share of the gates is its product with `kernel` `[directions, width, gates]`, plus `bias`
     `[directions, 1, gates]`.
     """
-    uses_tuned_kernels = platform() == "gpu" and forms.chosen("recurrence") == "unrolled"
-    return (cuda_recur if uses_tuned_kernels else plain_recur)(cell, start, inputs, kernel, bias)
+    is_tuned = platform() == "gpu" and forms.chosen("recurrence") == "unrolled"
+    return (cuda_recur if is_tuned else plain_recur)(cell, start, inputs, kernel, bias)
 
 
 def plain_recur(cell: Cell, start: Carry, inputs: Array, kernel: Array, bias: Array) -> Array:

@@ -58,8 +58,8 @@ class FixedStages:
     def of_records(self, clips: Sequence[PreparedClip], size: int | None = None) -> Inputs:
         """`of_clip` through the feature cache. Pixels are not cached, and come at the `size` that is asked for."""
         if self.gives_pixels:
-            framing = self.framing and self.framing.at_size(size or self.framing.size)
-            return [FramedClip(clip, framing) if framing else clip for clip in clips]
+            assert self.framing
+            return [FramedClip(clip, self.framing.at_size(size or self.framing.size)) for clip in clips]
         encoded = self._cached_encodings(clips) if self.config.is_frozen else list(map(self._encoder_inputs, clips))
         if self.config.features.is_absent:
             return list(map(self._at_rate, encoded))

@@ -7,13 +7,12 @@ from typing import Any
 
 import jax
 from flax import linen as nn
-from flax.traverse_util import flatten_dict, unflatten_dict
 
 from harjax.data.index import Stream
 from harjax.data.pipeline import Examples, decoding_processes
 from harjax.data.records import PreparedClip
 from harjax.data.windows import Sampler
-from harjax.models.network import ActionNetwork, without_frozen
+from harjax.models.network import ActionNetwork, merged, without_frozen
 from harjax.parallel import hosts
 from harjax.pipeline.config import PipelineConfig
 from harjax.pipeline.fixed import FixedStages, Inputs
@@ -106,7 +105,7 @@ class Pipeline:
     def whole_variables(self, stored: dict[str, Any]) -> dict[str, Any]:
         """Those of `whole_network`: a checkpoint's, over any pretrained ones."""
         has_pretrained = self.whole_network.encoder is not None and self.recipe.encoder.pretrained
-        return _merged(self._pretrained() if has_pretrained else {}, stored)
+        return {"params": {}} | merged(self._pretrained() if has_pretrained else {}, stored)
 
     def _pretrained(self) -> dict[str, Any]:
         return {name: {"encoder": tree} for name, tree in self.recipe.encoder.load(self.dtype).items()}
@@ -118,7 +117,7 @@ class Pipeline:
         if not (encoder.trains and encoder.pretrained):
             return initialise(self.network, self.input_shape)
         head = initialise(ActionNetwork(None, self.network.head), (to_head.steps, *to_head.shape))
-        variables = _merged(self._pretrained(), head)
+        variables = merged(self._pretrained(), head)
         layers = variables["params"]["encoder"]
         return variables | {"frozen": {"encoder": {n: layers.pop(n) for n in list(layers) if encoder.is_frozen(n)}}}
 
@@ -126,7 +125,3 @@ class Pipeline:
 def part_of(variables: dict[str, Any], part: str) -> dict[str, Any]:
     """The variables of a network's "encoder" or "head"."""
     return {name: tree[part] for name, tree in variables.items() if part in tree}
-
-
-def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    return {"params": {}} | unflatten_dict(flatten_dict(under) | flatten_dict(over))
